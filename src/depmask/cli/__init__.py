@@ -1,0 +1,59 @@
+"""The `depmask` command. Each subcommand is a module here with `main(argv)`, imported only when it runs."""
+
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from depmask import __version__
+from depmask.errors import UserError
+
+COMMANDS = {
+    "demo": "run all three jobs on a small Wikipedia excerpt",
+    "download": "fetch a Wikipedia dump",
+    "extract": "print the prose of dumps and text files as JSON Lines",
+    "parse": "parse text into Parquet shards of dependency tuples",
+    "inspect": "describe a parsed corpus",
+    "verify": "check that a parsed corpus is complete and intact",
+    "pretrain": "train an encoder to recover the dependency tuples",
+    "probe": "score a pretrained encoder as a dependency parser",
+    "finetune": "train a relation extractor",
+    "score": "score predictions against a key",
+    "predict": "extract relations with a trained model",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Run a subcommand. A user's mistake ends with one line on stderr and exit status 1."""
+    command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if command in ("-h", "--help"):
+        rows = "".join(f"  {name:<10}{summary}\n" for name, summary in COMMANDS.items())
+        print(f"usage: depmask COMMAND [options]\n\n{rows}\n`depmask COMMAND --help` lists a command's options.")
+        return
+    if command == "--version":
+        print(__version__)
+        return
+    _log_to_stderr()
+    try:
+        if command not in COMMANDS:
+            raise UserError(f"unknown command {command!r}; choose from {', '.join(COMMANDS)}")
+        importlib.import_module(f"depmask.cli.{command}").main(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, `head` for one, has left. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except (UserError, OSError) as error:
+        named = isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}"
+        print("depmask: error:", " ".join(str(named or error).splitlines()), file=sys.stderr)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _log_to_stderr() -> None:
+    logger = logging.getLogger("depmask")
+    logger.handlers = [logging.StreamHandler(sys.stderr)]
+    logger.setLevel(logging.INFO)
+    logger.propagate = False  # importing Beam configures the root logger

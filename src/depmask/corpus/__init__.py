@@ -1,0 +1,1 @@
+"""Reading dumps, wikitext and other text."""

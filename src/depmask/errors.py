@@ -1,0 +1,18 @@
+"""The exception for a user's mistake, as opposed to a bug."""
+
+import importlib.util
+
+
+class UserError(Exception):
+    """A mistake that the user can mend. The message is one line: the file, the place and the mend."""
+
+
+def require_extra(module: str, extra: str) -> None:
+    """Stop with the install command unless `module`, which the optional `extra` brings, is installed."""
+    if importlib.util.find_spec(module) is None:
+        raise UserError(f"{module} is not installed; in your clone of depmask, run: pip install '.[{extra}]'")
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, short enough to quote inside a one-line message."""
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)

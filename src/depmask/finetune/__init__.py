@@ -1,0 +1,1 @@
+"""The single-node job: an encoder to a relation model."""

@@ -1,0 +1,1 @@
+"""The word-level encoder, packing and the dependency heads."""

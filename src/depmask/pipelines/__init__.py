@@ -1,0 +1,1 @@
+"""The Beam job: documents to shards."""

@@ -1,0 +1,1 @@
+"""The DeepSpeed job: shards to an encoder."""

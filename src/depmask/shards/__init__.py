@@ -1,0 +1,1 @@
+"""The shard format: schema, manifest, writer and reader."""

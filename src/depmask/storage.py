@@ -1,0 +1,100 @@
+"""Local and object storage behind one kind of name: a path, or a `gs://` or `s3://` URL."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from fsspec import AbstractFileSystem
+from fsspec.core import split_protocol, url_to_fs
+
+from depmask.errors import UserError, require_extra
+
+_OBJECT_STORES = {"s3": ("s3fs", "s3"), "gs": ("gcsfs", "gcs")}
+
+
+def is_local(url: str) -> bool:
+    return split_protocol(url)[0] in (None, "file")
+
+
+def resolve(url: str) -> tuple[AbstractFileSystem, str]:
+    """The file system that holds `url`, and the absolute path within it."""
+    if is_local(url):
+        # Not url_to_fs, which reads "::" in a file name as a chain of file systems.
+        filesystem = url_to_fs("file://")[0]
+        return filesystem, filesystem._strip_protocol(url)
+    protocol = split_protocol(url)[0]
+    if protocol not in _OBJECT_STORES:
+        raise UserError(f"{url}: {protocol}:// is not supported; give a local path, a gs:// URL or an s3:// URL")
+    require_extra(*_OBJECT_STORES[protocol])
+    # Other workers write beside this one, so a cached listing would be stale.
+    return url_to_fs(url, use_listings_cache=False)
+
+
+def join(folder: str, *names: str) -> str:
+    return "/".join([folder.rstrip("/"), *names])
+
+
+def exists(url: str) -> bool:
+    filesystem, path = resolve(url)
+    return bool(filesystem.exists(path))
+
+
+def list_names(folder: str) -> list[str]:
+    """The sorted names directly inside `folder`; none if it does not exist."""
+    filesystem, path = resolve(folder)
+    try:
+        children = filesystem.ls(path, detail=False)
+    except FileNotFoundError:
+        return []
+    return sorted(child.rstrip("/").rpartition("/")[2] for child in children if child.rstrip("/") != path)
+
+
+def read_bytes(url: str) -> bytes:
+    filesystem, path = resolve(url)
+    return bytes(filesystem.cat_file(path))
+
+
+def remove(url: str) -> None:
+    """Delete a file or a whole folder, if it is there."""
+    filesystem, path = resolve(url)
+    if is_local(url):
+        # fsspec would read brackets and stars in a name as a pattern.
+        if Path(path).is_dir():
+            shutil.rmtree(path)
+        else:
+            Path(path).unlink(missing_ok=True)
+    elif filesystem.exists(path):
+        filesystem.rm(path, recursive=True)
+
+
+@contextlib.contextmanager
+def atomic_writer(url: str) -> Iterator[IO[bytes]]:
+    """A file that appears at `url` whole when the block ends, or not at all."""
+    filesystem, path = resolve(url)
+    if not is_local(url):
+        with tempfile.NamedTemporaryFile() as spool:
+            yield spool
+            spool.flush()
+            filesystem.put_file(spool.name, path)
+        return
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{target.name}.{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_bytes(url: str, content: bytes) -> None:
+    with atomic_writer(url) as stream:
+        stream.write(content)

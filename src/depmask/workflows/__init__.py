@@ -1,0 +1,1 @@
+"""What strings the three jobs together."""
