@@ -49,7 +49,7 @@ def _typed_name(field: dataclasses.Field[Any]) -> str:
 
 def _add_argument(parser: ArgumentParser, field: dataclasses.Field[Any], hint: Any) -> None:
     default = None if _default(field) is REQUIRED else _default(field)
-    options: dict[str, Any] = {"help": field.metadata["help"].replace("%", "%%"), "default": default}
+    options: dict[str, Any] = {"help": field.metadata["help"], "default": default}
     if typing.get_origin(hint) is list:
         options |= {"type": typing.get_args(hint)[0], "nargs": "*"}
     elif hint is bool:
