@@ -1,0 +1,53 @@
+"""Writes one Parquet shard, atomically."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from depmask import storage
+from depmask.shards.manifest import ShardEntry
+from depmask.shards.rows import ParsedDocument, to_table
+from depmask.shards.schema import SCHEMA
+
+ROW_GROUP_ROWS = 1024
+
+
+def write_shard(
+    corpus: str, name: str, documents: Iterable[ParsedDocument], row_group_rows: int = ROW_GROUP_ROWS
+) -> ShardEntry:
+    """Write the documents' trees to the file `name` in the folder `corpus`."""
+    sink = pa.BufferOutputStream()
+    row_groups, words = [], 0
+    with pq.ParquetWriter(sink, SCHEMA, compression="zstd", compression_level=9, write_page_checksum=True) as writer:
+        for group in _row_groups(documents, row_group_rows):
+            table = to_table(group)
+            writer.write_table(table, row_group_size=len(table))
+            row_groups.append(len(table))
+            words += pc.sum(pc.list_value_length(table["words"])).as_py()
+    content = sink.getvalue().to_pybytes()
+    storage.write_bytes(storage.join(corpus, name), content)
+    return ShardEntry(
+        name=name,
+        rows=sum(row_groups),
+        words=words,
+        bytes=len(content),
+        sha256=hashlib.sha256(content).hexdigest(),
+        row_groups=row_groups,
+    )
+
+
+def _row_groups(documents: Iterable[ParsedDocument], min_rows: int) -> Iterator[list[ParsedDocument]]:
+    """Training holds out whole row groups, so one never ends inside a document."""
+    group: list[ParsedDocument] = []
+    rows = 0
+    for document in documents:
+        group.append(document)
+        rows += len(document.trees or ())
+        if rows >= min_rows:
+            yield group
+            group, rows = [], 0
+    if rows:
+        yield group
