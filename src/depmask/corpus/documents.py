@@ -1,15 +1,50 @@
-"""The record that every reader yields."""
+"""The records that every reader yields."""
 
+import hashlib
 from dataclasses import dataclass
+from typing import Literal
 
 from depmask.syntax.trees import Tree
+
+# MediaWiki refuses to save a page of over 2 MiB.
+MAX_RECORD_CHARS = 4 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
 class Document:
-    """Prose with a paragraph a line, and its trees where the input (CoNLL-U) brings them."""
+    """Prose with a paragraph a line, and its trees where the input (CoNLL-U) brings them.
+
+    `revision` is a wiki page's revision id, which grows with time, or 0 where the source has none.
+    """
 
     id: str
     title: str
     text: str
     trees: list[Tree] | None = None
+    revision: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Drop:
+    """Something that was left out, why, and where it stood."""
+
+    level: Literal["document", "sentence"]
+    reason: str
+    place: str
+    text: str
+
+
+def content_id(text: str) -> str:
+    """An id for a document that brings none."""
+    return hashlib.blake2b(text.encode("utf-8", "surrogatepass"), digest_size=10).hexdigest()
+
+
+def is_sampled(document_id: str, fraction: float) -> bool:
+    """The same answer on every machine, and a smaller sample is part of a larger one."""
+    digest = hashlib.blake2b(document_id.encode("utf-8", "surrogatepass"), digest_size=8, person=b"sample").digest()
+    return int.from_bytes(digest) < fraction * 2**64
+
+
+def as_paragraphs(text: str) -> str:
+    """`text` with no empty line, and single plain spaces between its words."""
+    return "\n".join(" ".join(words) for line in text.splitlines() if (words := line.split()))

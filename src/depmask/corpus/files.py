@@ -1,0 +1,58 @@
+"""From the names that a user gives to the files that they stand for."""
+
+import glob
+import logging
+import re
+from collections.abc import Sequence
+
+from depmask import storage
+from depmask.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+_DUMP_INDEX = re.compile(r"multistream-index[^/]*$")
+_PAPERWORK = re.compile(r"(?i)(?:^|/)(?:(?:readme|licen[cs]e)(?:\.\w+)?|[^/]*(?:md5|sha1)sums\.txt|dumpstatus\.json)$")
+_HIDDEN = re.compile(r"(?:^|/)[._]")
+
+
+def find_files(inputs: Sequence[str]) -> dict[str, int]:
+    """The absolute URL and the size of each file that `inputs` name, sorted by URL."""
+    sizes: dict[str, int] = {}
+    for name in inputs:
+        sizes |= _expand(name)
+    files = {url: sizes[url] for url in sorted(sizes) if not _DUMP_INDEX.search(url)}
+    if sizes and not files:
+        raise UserError(f"{min(sizes)}: this is the index of a dump; give the dump itself")
+    return files
+
+
+def _expand(name: str) -> dict[str, int]:
+    filesystem, path = storage.resolve(name)
+    if name and filesystem.exists(path):
+        matches = [path]
+    elif glob.has_magic(path):
+        # As in a shell, a star does not match what is hidden.
+        fixed = re.split(r"[*?\[]", path)[0].rpartition("/")[0]
+        wanted = _HIDDEN.search(path.removeprefix(fixed))
+        matches = [match for match in filesystem.glob(path) if wanted or _is_input(match, fixed)]
+    else:
+        raise UserError(f"{name}: no such file or folder")
+    scheme = "" if storage.is_local(name) else name.partition("://")[0] + "://"
+    sizes = {}
+    for match in matches:
+        found = filesystem.find(match, detail=True) if filesystem.isdir(match) else {match: filesystem.info(match)}
+        for file, details in found.items():
+            if file == match or _is_input(file, match):
+                if details["type"] != "file" and not filesystem.isfile(file):
+                    raise UserError(f"{file}: not a regular file; save a pipe's output, or name a link's target")
+                sizes[scheme + file] = filesystem.size(file) if details.get("islink") else details["size"]
+    if not sizes:
+        raise UserError(f"{name}: holds no input file; check the name")
+    return sizes
+
+
+def _is_input(path: str, folder: str) -> bool:
+    if _PAPERWORK.search(path):
+        logger.info("Passing over %s; name it as an input to have it read.", path)
+        return False
+    return not path.endswith("/") and not _HIDDEN.search(path.removeprefix(folder))

@@ -1,0 +1,68 @@
+"""Planning how the inputs are read, and reading them."""
+
+import dataclasses
+import hashlib
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from depmask import storage
+from depmask.corpus.documents import Document, Drop
+from depmask.corpus.files import find_files
+from depmask.corpus.formats import READERS, detect_format
+from depmask.corpus.multistream import find_cuts
+from depmask.corpus.splits import Split
+from depmask.corpus.streams import compression_of, open_bytes
+from depmask.errors import UserError
+
+__all__ = ["SPLIT_BYTES", "Split", "plan_splits", "read_split"]
+
+SPLIT_BYTES = 32 * 2**20
+_HEAD_BYTES = 2**14
+_WHOLLY_HASHED_BYTES = 4 * 2**20
+_WINDOWS, _WINDOW_BYTES = 16, 2**16
+
+
+def plan_splits(inputs: Sequence[str], split_bytes: int = SPLIT_BYTES) -> list[Split]:
+    """The splits of every file that `inputs` name, in a fixed order. Dumps are cut about every `split_bytes`."""
+    # Planning is mostly waiting for an object store.
+    with ThreadPoolExecutor(16) as pool:
+        plans = pool.map(lambda file: _plan_file(file[0], file[1], split_bytes), find_files(inputs).items())
+        return list(itertools.chain.from_iterable(plans))
+
+
+def read_split(split: Split, on_drop: Callable[[Drop], None], sample: float = 1.0) -> Iterator[Document]:
+    """The sampled documents of a split. Whatever else the sample holds is passed to `on_drop`."""
+    for record in READERS[split.format](split, sample):
+        if isinstance(record, Drop):
+            on_drop(record)
+        else:
+            yield record
+
+
+def _plan_file(url: str, size: int, split_bytes: int) -> list[Split]:
+    filesystem, path = storage.resolve(url)
+
+    def read(start: int, length: int) -> bytes:
+        return filesystem.cat_file(path, start, min(start + length, size)) if start < size else b""
+
+    try:
+        whole = Split(url, size, 0, size, "", compression_of(read(0, 16)), _fingerprint(read, size))
+    except OSError as error:
+        raise UserError(f"{url}: cannot be read: {error.strerror or error}") from error
+    with open_bytes(whole) as content:
+        head = content.read(_HEAD_BYTES)
+    whole = dataclasses.replace(whole, format=detect_format(url, head))
+    # Pages of schemas without <ns> cannot be told from articles without the file's header.
+    cuts = find_cuts(whole, read, split_bytes) if whole.format == "mediawiki" and b"<ns>" in head else []
+    return [dataclasses.replace(whole, start=start, end=end) for start, end in itertools.pairwise([0, *cuts, size])]
+
+
+def _fingerprint(read: Callable[[int, int], bytes], size: int) -> str:
+    digest = hashlib.sha256(b"%d:" % size)
+    if size <= _WHOLLY_HASHED_BYTES:
+        digest.update(read(0, size))
+    else:
+        for window in range(_WINDOWS):
+            digest.update(read(window * (size - _WINDOW_BYTES) // (_WINDOWS - 1), _WINDOW_BYTES))
+    return digest.hexdigest()[:32]

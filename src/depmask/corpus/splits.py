@@ -1,0 +1,20 @@
+"""The unit of reading."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Split:
+    """Bytes `start` to `end` of a file of `size` bytes, which can be read without the rest.
+
+    `format` is a key of `formats.READERS`, `compression` is "bz2", "gz", "zst" or None, and `fingerprint` stands for
+    the content of the whole file.
+    """
+
+    url: str
+    size: int
+    start: int
+    end: int
+    format: str
+    compression: str | None
+    fingerprint: str
