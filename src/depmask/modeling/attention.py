@@ -1,0 +1,65 @@
+"""Attention within each sentence of a packed row, plugged into transformers' models."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.attention.varlen import varlen_attn
+from transformers import AttentionInterface
+
+from depmask.modeling.packing import Buckets, PackedBatch
+
+PACKED_ATTENTION = "depmask_packed"
+
+
+# Bucket shapes differ from batch to batch; traced, they would force a recompilation each time.
+@torch.compiler.disable
+def packed_attention(
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: None,
+    *,
+    packed_batch: PackedBatch,
+    scaling: float,
+    dropout: float = 0.0,
+    sliding_window: int | None = None,
+    **_: Any,
+) -> tuple[Tensor, None]:
+    """[1, heads, tokens, size] to [1, tokens, heads, size]. A token sees those nearer than `sliding_window`."""
+    query, key, value = (part.squeeze(0).transpose(0, 1).to(value.dtype) for part in (query, key, value))
+    if _has_varlen_kernel(value) and not dropout:
+        longest, boundaries = packed_batch.buckets.shapes[-1][1], packed_batch.boundaries
+        reach = sliding_window - 1 if sliding_window else -1
+        output = varlen_attn(
+            query, key, value, boundaries, boundaries, longest, longest, scale=scaling, window_size=(reach, reach)
+        )
+    else:
+        output = _bucketed_attention(query, key, value, packed_batch.buckets, scaling, dropout, sliding_window)
+    return output.unsqueeze(0), None  # type: ignore[union-attr]
+
+
+def _has_varlen_kernel(value: Tensor) -> bool:
+    return value.is_cuda and value.dtype == torch.bfloat16 and value.shape[-1] % 8 == 0
+
+
+def _bucketed_attention(
+    query: Tensor, key: Tensor, value: Tensor, buckets: Buckets, scaling: float, dropout: float, window: int | None
+) -> Tensor:
+    padded = [buckets.split(part.index_select(0, buckets.slot_tokens)) for part in (query, key, value)]
+    outputs = []
+    for is_real, *parts in zip(buckets.split(buckets.slot_is_real), *padded, strict=True):
+        visible = is_real[:, None, None, :]
+        if window and is_real.shape[1] > window:
+            columns = torch.arange(is_real.shape[1], device=is_real.device)
+            # Padding sees the whole sentence: a query with nothing to see would give NaN.
+            visible = visible & (((columns - columns[:, None]).abs() < window) | ~is_real[:, None, :, None])
+        queries, keys, values = (part.transpose(1, 2) for part in parts)
+        output = F.scaled_dot_product_attention(queries, keys, values, visible, dropout, scale=scaling)
+        outputs.append(output.transpose(1, 2).flatten(0, 1))
+    return torch.cat(outputs).index_select(0, buckets.token_slots)
+
+
+AttentionInterface.register(PACKED_ATTENTION, packed_attention)

@@ -1,0 +1,110 @@
+"""A Hugging Face encoder that gives one vector a word."""
+
+import copy
+import logging
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+import transformers
+from torch import Tensor, nn
+
+from depmask.errors import UserError, first_line
+from depmask.modeling.attention import PACKED_ATTENTION
+from depmask.modeling.packing import PackedBatch
+from depmask.modeling.tokenization import WordTokenizer
+
+logger = logging.getLogger(__name__)
+
+ENCODER_FOLDER = "encoder"
+# Architectures whose packed vectors are tested to equal their padded ones.
+PACKABLE = ("bert", "electra", "modernbert", "roberta", "xlm-roberta")
+_POSITIONS_FOLLOW_PADDING_ID = ("roberta", "xlm-roberta", "camembert", "mpnet")
+_LENGTH_WITHOUT_POSITION_TABLE = 512
+
+
+class WordEncoder(nn.Module):
+    """A word's vector is its first subword's; the root's is the start token's."""
+
+    def __init__(self, model: Any, hf_tokenizer: Any, published_config: Any) -> None:
+        super().__init__()
+        self.model = model
+        self.hf_tokenizer = hf_tokenizer
+        self._published_config = published_config
+        config = model.config
+        self.hidden_size: int = config.hidden_size
+        self.packs = config.model_type in PACKABLE
+        self._first_position = config.pad_token_id + 1 if config.model_type in _POSITIONS_FOLLOW_PADDING_ID else 0
+        positions = getattr(config, "max_position_embeddings", -1)
+        max_length = positions - self._first_position if positions > 0 else _LENGTH_WITHOUT_POSITION_TABLE
+        self.tokenizer = WordTokenizer(hf_tokenizer, max_length)
+
+    @classmethod
+    def load(cls, name: str, *, random_init: bool = False, dropout: float | None = None) -> Self:
+        """Load fp32 weights, in training mode, from a model's name, its folder or a `depmask pretrain` output."""
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        source = str(Path(name, ENCODER_FOLDER)) if Path(name, ENCODER_FOLDER, "config.json").exists() else name
+        if Path(source).is_dir() and not Path(source, "config.json").exists():
+            raise UserError(f"{name}: no config.json here; give a model's folder, or its name on Hugging Face")
+        try:
+            published_config = transformers.AutoConfig.from_pretrained(source)
+            model = _load_model(source, _with_dropout(published_config, dropout), random_init)
+            encoder = cls(model, transformers.AutoTokenizer.from_pretrained(source), published_config)
+        except (OSError, ValueError) as error:
+            raise UserError(f"{name}: cannot load this encoder: {first_line(error)}") from error
+        if not encoder.packs:
+            logger.info("%s cannot be packed exactly; using length-sorted micro-batches", model.config.model_type)
+        return encoder.train()
+
+    def save(self, folder: Path, weights: dict[str, Tensor] | None = None) -> None:
+        """Write a folder that `AutoModel` and `AutoTokenizer` load. `weights` stand in for the model's own."""
+        self.model.save_pretrained(folder, state_dict=weights)
+        self.hf_tokenizer.save_pretrained(folder)
+        # One run's dropout and precision are no business of the next.
+        config = copy.deepcopy(self._published_config)
+        config.update({"vocab_size": self.model.config.vocab_size, "architectures": [type(self.model).__name__]})
+        config.dtype = torch.float32
+        config.save_pretrained(folder)
+
+    def forward(self, batch: PackedBatch) -> Tensor:
+        """[rows, hidden]. Index it with `batch.word_rows` for [sentences, 1 + most words, hidden]."""
+        if not self.packs:
+            return self._forward_in_buckets(batch)
+        positions = batch.positions + self._first_position
+        output = self.model(input_ids=batch.ids[None], position_ids=positions[None], packed_batch=batch)
+        return output.last_hidden_state.squeeze(0).index_select(0, batch.anchors)
+
+    def _forward_in_buckets(self, batch: PackedBatch) -> Tensor:
+        buckets = batch.buckets
+        inputs = {"input_ids": batch.ids[buckets.slot_tokens], "attention_mask": buckets.slot_is_real.long()}
+        if self.tokenizer.root_token_type is not None:
+            roots = batch.anchors[batch.word_rows[:, 0]]
+            token_types = torch.zeros_like(batch.ids).index_fill(0, roots, self.tokenizer.root_token_type)
+            inputs["token_type_ids"] = token_types[buckets.slot_tokens]
+        states = [
+            self.model(**dict(zip(inputs, bucket, strict=True))).last_hidden_state.flatten(0, 1)
+            for bucket in zip(*map(buckets.split, inputs.values()), strict=True)
+        ]
+        return torch.cat(states).index_select(0, buckets.token_slots[batch.anchors])
+
+
+def _with_dropout(config: Any, dropout: float | None) -> Any:
+    config = copy.deepcopy(config)
+    if dropout is not None:
+        config.update(
+            {key: float(dropout) for key, value in vars(config).items() if "dropout" in key and value is not None}
+        )
+    return config
+
+
+def _load_model(source: str, config: Any, random_init: bool) -> Any:
+    options: dict[str, Any] = {"dtype": torch.float32}
+    if config.model_type in PACKABLE:
+        options["attn_implementation"] = PACKED_ATTENTION
+    if random_init:
+        return transformers.AutoModel.from_config(config, **options)
+    model, report = transformers.AutoModel.from_pretrained(source, config=config, output_loading_info=True, **options)
+    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
+        raise ValueError(f"its weights lack {missing[0]} and {len(missing) - 1} more")
+    return model

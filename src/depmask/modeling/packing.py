@@ -1,0 +1,135 @@
+"""Sentences laid end to end in one row of tokens, so that no layer computes on padding."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from depmask.modeling.tokenization import EncodedSentence
+
+# Matrix kernels are built and cached by shape, so a short filler sentence rounds the row's length.
+_LENGTH_MULTIPLE = 16
+
+
+class TensorRecord:
+    """A dataclass whose tensors, nested ones included, move together."""
+
+    def to(self, device: torch.device) -> Self:
+        return self._map(lambda tensor: tensor.to(device, non_blocking=True))
+
+    def pin_memory(self) -> Self:
+        return self._map(Tensor.pin_memory)
+
+    def _map(self, function: Any) -> Self:
+        def apply(value: Any) -> Any:
+            if isinstance(value, list):
+                return [apply(item) for item in value]
+            if isinstance(value, TensorRecord):
+                return value._map(function)
+            return function(value) if isinstance(value, Tensor) else value
+
+        return dataclasses.replace(self, **{name: apply(value) for name, value in vars(self).items()})  # type: ignore[type-var]
+
+
+@dataclass(frozen=True)
+class Buckets(TensorRecord):
+    """Sentences of like length in padded rectangles, for the steps that need rectangles.
+
+    The rectangles' cells, flattened and joined, are called slots.
+    """
+
+    shapes: list[tuple[int, int]]
+    slot_tokens: Tensor
+    """[slots] the token in each slot; a padding slot repeats its sentence's last."""
+    slot_is_real: Tensor
+    """[slots]"""
+    token_slots: Tensor
+    """[tokens] the slot of each token."""
+
+    def split(self, slots: Tensor) -> list[Tensor]:
+        """[slots, ...] to one [sentences, length, ...] a bucket."""
+        parts = slots.split([rows * length for rows, length in self.shapes])
+        return [part.unflatten(0, shape) for part, shape in zip(parts, self.shapes, strict=True)]
+
+
+@dataclass(frozen=True)
+class PackedBatch(TensorRecord):
+    """Word vectors come out as rows: each sentence's root, then its words."""
+
+    ids: Tensor
+    """[tokens]"""
+    positions: Tensor
+    """[tokens] from 0 in each sentence."""
+    boundaries: Tensor
+    """[sentences + 2] int32 offsets of the sentences and the filler."""
+    buckets: Buckets
+    anchors: Tensor
+    """[rows] the token that gives each row its vector."""
+    word_rows: Tensor
+    """[sentences, 1 + most words] the row of word i, as `heads` counts; 0 past a sentence's end."""
+    word_mask: Tensor
+    """[sentences, 1 + most words] true for the root and the real words."""
+    real_tokens: int
+
+
+def pack(sentences: Sequence[EncodedSentence]) -> PackedBatch:
+    real_tokens = sum(len(sentence.ids) for sentence in sentences)
+    filler = [sentences[0].ids[0]] * (_LENGTH_MULTIPLE - real_tokens % _LENGTH_MULTIPLE)
+    ids, lengths = _flatten([*(sentence.ids for sentence in sentences), filler])
+    boundaries = offsets(lengths)
+    anchors, rows = _flatten([sentence.anchors for sentence in sentences])
+    word_mask = np.arange(rows.max()) < rows[:, None]
+    word_rows = np.where(word_mask, offsets(rows)[:-1, None] + np.arange(rows.max()), 0)
+    return PackedBatch(
+        ids=torch.from_numpy(ids),
+        positions=torch.from_numpy(np.arange(len(ids)) - boundaries[:-1].repeat(lengths)),
+        boundaries=torch.from_numpy(boundaries.astype(np.int32)),
+        buckets=bucket_by_length(lengths),
+        anchors=torch.from_numpy(anchors + boundaries[:-2].repeat(rows)),
+        word_rows=torch.from_numpy(word_rows),
+        word_mask=torch.from_numpy(word_mask),
+        real_tokens=real_tokens,
+    )
+
+
+def offsets(lengths: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Where each run starts when runs of these lengths are joined, and where the last one ends."""
+    return np.concatenate([[0], lengths.cumsum()])
+
+
+def bucket_by_length(lengths: NDArray[np.int64]) -> Buckets:
+    """The number of buckets depends on the number of sentences alone: under ZeRO-3, ranks must agree on it."""
+    order = np.argsort(lengths, kind="stable")
+    starts = offsets(lengths)
+    shapes, tokens, real = [], [], []
+    for members in np.split(order, _cuts(lengths[order], max(1, len(lengths).bit_length() - 1))):
+        columns = np.arange(lengths[members[-1]])
+        shapes.append((len(members), len(columns)))
+        tokens.append((starts[members, None] + np.minimum(columns, lengths[members, None] - 1)).ravel())
+        real.append((columns < lengths[members, None]).ravel())
+    slot_tokens, slot_is_real = np.concatenate(tokens), np.concatenate(real)
+    token_slots = np.empty(starts[-1], dtype=np.int64)
+    token_slots[slot_tokens[slot_is_real]] = np.flatnonzero(slot_is_real)
+    return Buckets(shapes, *map(torch.from_numpy, (slot_tokens, slot_is_real, token_slots)))
+
+
+def _cuts(ascending: NDArray[np.int64], buckets: int) -> list[int]:
+    """Cut again and again where it saves the most padding."""
+    ends = [len(ascending)]
+    for _ in range(buckets - 1):
+        savings = np.concatenate(
+            [np.arange(1, len(part) + 1) * (part[-1] - part) for part in np.split(ascending, ends[:-1])]
+        )
+        savings[np.array(ends) - 1] = -1
+        ends = sorted([*ends, int(savings.argmax()) + 1])
+    return ends[:-1]
+
+
+def _flatten(lists: Sequence[Sequence[int]]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    return np.fromiter(itertools.chain.from_iterable(lists), np.int64), np.fromiter(map(len, lists), np.int64)

@@ -1,0 +1,145 @@
+import itertools
+import logging
+import pickle
+import random
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+import transformers
+
+from depmask.errors import UserError
+from depmask.modeling import attention
+from depmask.modeling.encoder import PACKABLE, WordEncoder
+from depmask.modeling.packing import bucket_by_length, pack
+from tests.tiny_encoders import ARCHITECTURES, save_tiny_encoder
+
+SENTENCES = [
+    sentence.split()
+    for sentence in [
+        "The cat saw a bird on the river .",
+        "Hello",
+        "Velm was built in 1204 by the town , and it is a port with a long seawall .",
+        "A dog !",
+        "It is the river that the town was built on .",
+    ]
+]
+
+
+@pytest.fixture(scope="module", params=ARCHITECTURES)
+def folder(request, tmp_path_factory):
+    return str(save_tiny_encoder(request.param, tmp_path_factory.mktemp(request.param)))
+
+
+def packed_vectors(encoder, sentences):
+    batch = pack([encoder.tokenizer.encode(words) for words in sentences])
+    return encoder(batch).split(batch.word_mask.sum(1).tolist())
+
+
+def plain_vectors(model, tokenizer, words):
+    """One sentence alone through transformers, with nothing of depmask."""
+    inputs = tokenizer(words, is_split_into_words=True, return_tensors="pt")
+    root = inputs["input_ids"][0].tolist().index(tokenizer.cls_token_id)
+    starts = [inputs.word_ids().index(word) for word in range(len(words))]
+    return model(**inputs).last_hidden_state[0, [root, *starts]]
+
+
+def test_every_packable_architecture_is_tested():
+    assert set(PACKABLE) < set(ARCHITECTURES)
+
+
+def test_packed_vectors_and_gradients_equal_unpacked_ones(folder):
+    encoder = WordEncoder.load(folder).eval()
+    model, tokenizer = (
+        transformers.AutoModel.from_pretrained(folder),
+        transformers.AutoTokenizer.from_pretrained(folder),
+    )
+    packed = torch.cat(packed_vectors(encoder, SENTENCES))
+    plain = torch.cat([plain_vectors(model, tokenizer, words) for words in SENTENCES])
+    torch.testing.assert_close(packed, plain, atol=1e-5, rtol=1e-5)
+
+    direction = torch.randn(plain.shape, generator=torch.Generator().manual_seed(0))
+    (packed * direction).sum().backward()
+    (plain * direction).sum().backward()
+    for ours, theirs in zip(encoder.model.parameters(), model.parameters(), strict=True):
+        torch.testing.assert_close(ours.grad, theirs.grad, atol=1e-3, rtol=1e-3)
+
+
+def test_the_cuda_kernel_gets_arguments_that_give_the_same_vectors(folder, monkeypatch):
+    def documented_varlen_attn(query, key, value, query_ends, key_ends, max_q, max_k, *, scale, window_size):
+        assert query_ends.dtype == torch.int32
+        assert torch.equal(query_ends, key_ends)
+        assert max_q == max_k == query_ends.diff().max()
+        outputs = []
+        for start, end in itertools.pairwise(query_ends.tolist()):
+            left, right = (end if reach == -1 else reach for reach in window_size)
+            visible = torch.ones(end - start, end - start, dtype=torch.bool).triu(-left).tril(right)
+            parts = (part[start:end].transpose(0, 1) for part in (query, key, value))
+            outputs.append(F.scaled_dot_product_attention(*parts, visible, scale=scale).transpose(0, 1))
+        return torch.cat(outputs)
+
+    encoder = WordEncoder.load(folder).eval()
+    expected = packed_vectors(encoder, SENTENCES)
+    monkeypatch.setattr(attention, "_has_varlen_kernel", lambda value: True)
+    monkeypatch.setattr(attention, "varlen_attn", documented_varlen_attn)
+    torch.testing.assert_close(packed_vectors(encoder, SENTENCES), expected, atol=1e-5, rtol=1e-5)
+
+
+def test_an_architecture_that_cannot_be_packed_says_so(tmp_path, caplog):
+    logger = logging.getLogger("depmask.modeling.encoder")
+    logger.addHandler(caplog.handler)
+    with caplog.at_level(logging.INFO, logger.name):
+        WordEncoder.load(str(save_tiny_encoder("xlnet", tmp_path)))
+    logger.removeHandler(caplog.handler)
+    assert "xlnet cannot be packed exactly" in caplog.text
+
+
+def test_a_word_without_subwords_shifts_no_other_word(folder):
+    tokenizer = WordEncoder.load(folder).tokenizer
+    words = ["the", "\u200b", "cat", "\u00ad", "", "dog"]
+    encoded = tokenizer.encode(words)
+    assert len(set(encoded.anchors)) == 1 + len(words)
+    for index in (0, 2, 5):
+        assert encoded.ids[encoded.anchors[1 + index]] == tokenizer.pieces([words[index]])[0][0]
+
+
+def test_a_special_token_in_the_text_stays_text(folder):
+    encoder = WordEncoder.load(folder)
+    tokenizer = pickle.loads(pickle.dumps(encoder.tokenizer))
+    assert encoder.hf_tokenizer.sep_token_id not in tokenizer.pieces([encoder.hf_tokenizer.sep_token])[0]
+
+
+def test_an_overlong_sentence_keeps_every_word_or_is_refused(folder):
+    encoder = WordEncoder.load(folder).eval()
+    room = encoder.tokenizer.room
+    for words in (["Zyxwvutsrq"] * 70, ["Zy"] * room):
+        assert len(encoder.tokenizer.encode(words).ids) <= encoder.tokenizer.max_length
+        assert len(packed_vectors(encoder, [words])[0]) == 1 + len(words)
+    assert encoder.tokenizer.encode(["a"] * (room + 1)) is None
+
+
+def test_saving_keeps_the_weights_and_the_published_dropout(folder, tmp_path):
+    encoder = WordEncoder.load(folder, random_init=True, dropout=0)
+    encoder.save(tmp_path)
+    before, after = (transformers.AutoConfig.from_pretrained(path).to_diff_dict() for path in (folder, tmp_path))
+    assert before == after
+    reloaded = WordEncoder.load(str(tmp_path)).eval()
+    torch.testing.assert_close(packed_vectors(reloaded, SENTENCES), packed_vectors(encoder, SENTENCES))
+
+
+def test_a_folder_that_is_no_encoder_is_named(tmp_path):
+    with pytest.raises(UserError, match=r"no config\.json here"):
+        WordEncoder.load(str(tmp_path))
+    with pytest.raises(UserError, match="missing/folder: cannot load"):
+        WordEncoder.load(str(tmp_path / "missing" / "folder"))
+
+
+@pytest.mark.parametrize("sentences", [1, 2, 3, 4, 9, 33, 200])
+def test_buckets_hold_every_token_once_and_their_number_ignores_lengths(sentences):
+    generator = random.Random(sentences)
+    lengths = np.array([generator.randint(1, 60) for _ in range(sentences)])
+    buckets = bucket_by_length(lengths)
+    assert buckets.slot_tokens[buckets.token_slots].tolist() == list(range(lengths.sum()))
+    assert buckets.slot_is_real.sum() == lengths.sum()
+    assert len(buckets.shapes) == len(bucket_by_length(np.full(sentences, 7)).shapes)
