@@ -1,1 +1,38 @@
-"""Dependency parsers behind one interface."""
+"""Dependency parsers behind one interface. A new one is a file here and a line in `PARSERS`."""
+
+import importlib
+from typing import Any
+
+from depmask.errors import UserError
+from depmask.parsers.base import Parser, ParserOptions
+from depmask.shards.manifest import ParserInfo
+
+PARSERS = {
+    "spacy": "depmask.parsers.spacy:SpacyParser",
+    "stanza": "depmask.parsers.stanza:StanzaParser",
+    "benepar": "depmask.parsers.benepar:BeneparParser",
+}
+
+
+def parser_class(name: str) -> type[Parser]:
+    """Cheap: a parser's module imports its library only when it loads a model."""
+    if name not in PARSERS:
+        raise UserError(f"unknown parser {name!r}; choose from {', '.join(PARSERS)}")
+    module, _, attribute = PARSERS[name].partition(":")
+    return getattr(importlib.import_module(module), attribute)
+
+
+def describe_parser(name: str, options: ParserOptions) -> ParserInfo:
+    """Make sure that the model is here, fetching it if it can be fetched, and say what it is without loading it."""
+    info = parser_class(name).describe(options)
+    if options.label_scheme not in (None, info.label_scheme):
+        raise UserError(f"{name} gives {info.label_scheme} labels, not {options.label_scheme}; drop --label-scheme")
+    return info
+
+
+def load_parser(name: str, model: str | None = None, gpu: int | None = 0, **options: Any) -> Parser:
+    """Load a parser, on the GPU numbered `gpu` if it can use one. `options` are the other fields of `ParserOptions`."""
+    chosen = ParserOptions(model=model, **options)
+    info = describe_parser(name, chosen)
+    backend = parser_class(name)
+    return backend(info, chosen, gpu if gpu is not None and backend.usable_gpus() else None)

@@ -18,6 +18,8 @@ class ParserInfo(BaseModel):
     name: str
     model: str | None
     label_scheme: str
+    version: str | None = None
+    """Tells this model from any other: a release, or a digest of the model's files."""
 
 
 class ShardEntry(BaseModel):
@@ -40,6 +42,13 @@ class Manifest(BaseModel):
     settings: dict[str, Any] = {}
     label_counts: dict[str, int]
     drop_counts: dict[str, int] = {}
+    """Dropped sentences by reason."""
+    sentences_seen: int | None = None
+    """The rows of all shards plus the dropped sentences."""
+    documents: int | None = None
+    """Documents that have at least one row."""
+    document_drop_counts: dict[str, int] = {}
+    """Dropped documents by reason."""
     shards: list[ShardEntry]
 
     @property

@@ -1,0 +1,156 @@
+"""The parser interface, and what all parsers share: batching by length, and containing a failure to its sentence."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from depmask.errors import UserError, first_line
+from depmask.shards.manifest import ParserInfo
+from depmask.syntax.trees import Tree, tree_fault
+
+PARSER_ERROR = "parser_error"
+INVALID_TREE = "invalid_tree"
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ParserOptions:
+    """None stands for the parser's default."""
+
+    model: str | None = None
+    label_scheme: str | None = None
+    corenlp_jar: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Sentence:
+    """Words that have no tree yet."""
+
+    words: list[str]
+    spaces: list[bool]
+
+    @property
+    def text(self) -> str:
+        return "".join(word + " " * space for word, space in zip(self.words, self.spaces, strict=True)).rstrip(" ")
+
+
+@dataclass(frozen=True, slots=True)
+class Dropped:
+    """A sentence that gets no row."""
+
+    reason: str
+    text: str
+    detail: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class LengthLimits:
+    min_words: int
+    max_words: int
+
+    def refuse(self, sentence: Sentence | Tree) -> Dropped | None:
+        if self.min_words <= len(sentence.words) <= self.max_words:
+            return None
+        return Dropped("too_short" if len(sentence.words) < self.min_words else "too_long", sentence.text)
+
+
+class Parser(ABC):
+    """A back end gives `describe`, `__init__`, `split` and `parse_batch`. One thread may use it at a time."""
+
+    batch_words = 2000
+    """The most words in a batch, padding included."""
+
+    def __init__(self, info: ParserInfo, options: ParserOptions, gpu: int | None) -> None:
+        self.info = info
+
+    @classmethod
+    @abstractmethod
+    def describe(cls, options: ParserOptions) -> ParserInfo:
+        """Find or fetch the model without loading it, or raise a UserError that says how to get it."""
+
+    @classmethod
+    def usable_gpus(cls) -> int:
+        import torch
+
+        return torch.cuda.device_count()
+
+    @abstractmethod
+    def split(self, paragraphs: Sequence[str]) -> list[list[Sentence]]:
+        """Each paragraph's sentences. The only white space in a paragraph is single spaces between words."""
+
+    @abstractmethod
+    def parse_batch(self, sentences: Sequence[Sentence]) -> list[Tree]:
+        """A tree over exactly the words of each sentence. It may raise anything."""
+
+    def parse_paragraphs(self, paragraphs: Sequence[str], limits: LengthLimits) -> list[list[Tree | Dropped]]:
+        """For each paragraph, what became of each of its sentences."""
+        split = self.split(paragraphs)
+        wanted = [sentence for sentences in split for sentence in sentences if not limits.refuse(sentence)]
+        parsed = iter(self.parse_sentences(wanted))
+        return [[limits.refuse(sentence) or next(parsed) for sentence in sentences] for sentences in split]
+
+    def parse_words(self, sentences: Sequence[Sequence[str]]) -> list[Tree | None]:
+        """One tree over exactly the given words, or None where the parser fails."""
+        parsed = self.parse_sentences([Sentence(list(words), [True] * len(words)) for words in sentences])
+        return [tree if isinstance(tree, Tree) else None for tree in parsed]
+
+    def parse_sentences(self, sentences: Sequence[Sentence]) -> list[Tree | Dropped]:
+        results = self.run_batched(self.parse_batch, sentences, [len(sentence.words) for sentence in sentences])
+        return [
+            Dropped(PARSER_ERROR, sentence.text, first_line(result))
+            if isinstance(result, Exception)
+            else checked(result, sentence.words)
+            for sentence, result in zip(sentences, results, strict=True)
+        ]
+
+    def run_batched(
+        self, run: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item], lengths: Sequence[int]
+    ) -> list[Result | Exception]:
+        """Apply `run` to batches of like length. An item that it cannot handle, even alone, gives the exception."""
+        results: dict[int, Result | Exception] = {}
+        pending = list(batches_by_length(lengths, self.batch_words))
+        while pending:
+            batch = pending.pop()
+            try:
+                results.update(zip(batch, run([items[index] for index in batch]), strict=True))
+            except Exception as error:
+                # The traceback would keep the failed batch's tensors in GPU memory.
+                results[batch[0]] = error.with_traceback(None)
+            else:
+                continue
+            if len(batch) > 1:
+                pending += batch[: len(batch) // 2], batch[len(batch) // 2 :]
+            else:
+                self._require_working()
+        return [results[index] for index in range(len(items))]
+
+    def _require_working(self) -> None:
+        """A lost GPU or JVM fails every later sentence too, which must not pass for bad sentences."""
+        try:
+            self.parse_batch([Sentence(["It", "works", "."], [True, False, False])])
+        except Exception as error:
+            raise UserError(
+                f"the {self.info.name} parser fails even on a plain sentence ({first_line(error)}); "
+                "mend that and run the same command again"
+            ) from error
+
+
+def checked(tree: Tree, words: Sequence[str]) -> Tree | Dropped:
+    whole = tree.words == words and len(tree.heads) == len(tree.deprels) == len(words)
+    fault = tree_fault(tree.heads) if whole else "the parser changed the words"
+    return Dropped(INVALID_TREE, tree.text, fault) if fault else tree
+
+
+def batches_by_length(lengths: Sequence[int], padded_size: int) -> Iterator[list[int]]:
+    """Indices into `lengths`. They depend on nothing else, so the same sentences always meet in a batch."""
+    batch: list[int] = []
+    for index in sorted(range(len(lengths)), key=lengths.__getitem__):
+        if batch and (len(batch) + 1) * lengths[index] > padded_size:
+            yield batch
+            batch = []
+        batch.append(index)
+    if batch:
+        yield batch

@@ -1,0 +1,117 @@
+"""spaCy, with any English pipeline that has a parser. It finds the sentence boundaries as it parses."""
+
+import importlib.util
+import itertools
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from depmask.errors import UserError
+from depmask.parsers.base import Dropped, LengthLimits, Parser, ParserOptions, Sentence, checked
+from depmask.parsers.models import folder_digest, loading
+from depmask.shards.manifest import ParserInfo
+from depmask.syntax.schemes import label_scheme
+from depmask.syntax.trees import Tree
+
+if TYPE_CHECKING:
+    from spacy.tokens import Doc, Span
+
+DEFAULT_MODEL = "en_core_web_sm"
+# The parser reads nothing that these write.
+UNUSED_COMPONENTS = ["tagger", "morphologizer", "attribute_ruler", "lemmatizer", "ner", "senter"]
+
+
+def describe_pipeline(model: str) -> ParserInfo:
+    """From the pipeline's `meta.json`, because importing spaCy takes seconds."""
+    package = importlib.util.find_spec(model) if model.isidentifier() else None
+    installed = package is not None and package.origin is not None
+    folder = Path(package.origin).parent if package and package.origin else Path(model)
+    if not (folder / "meta.json").is_file():
+        mend = f"run: python -m spacy download {model}" if model.isidentifier() else "give a pipeline's folder"
+        raise UserError(f"the spaCy model {model} is not installed, and is no folder with a meta.json; {mend}")
+    with loading(model):
+        meta = json.loads((folder / "meta.json").read_bytes())
+        labels = meta["labels"].get("parser")
+    if not labels:
+        raise UserError(f"the spaCy model {model} has no parser; give one that has, such as {DEFAULT_MODEL}")
+    version = f"{model} {meta['version']}" if installed else folder_digest(folder)
+    return ParserInfo(name="spacy", model=model, label_scheme=label_scheme(labels), version=version)
+
+
+def sentence_of(span: "Span") -> Sentence:
+    return Sentence([token.text for token in span], [bool(token.whitespace_) for token in span])
+
+
+class SpacyParser(Parser):
+    batch_words = 4000
+
+    @classmethod
+    def describe(cls, options: ParserOptions) -> ParserInfo:
+        return describe_pipeline(options.model or DEFAULT_MODEL)
+
+    @classmethod
+    def usable_gpus(cls) -> int:
+        return super().usable_gpus() if importlib.util.find_spec("cupy") else 0
+
+    def __init__(self, info: ParserInfo, options: ParserOptions, gpu: int | None) -> None:
+        import spacy
+        from spacy.pipeline import Sentencizer
+
+        super().__init__(info, options, gpu)
+        with loading(info.model):
+            if gpu is not None:
+                spacy.require_gpu(gpu)
+            self._nlp = spacy.load(options.model or DEFAULT_MODEL, exclude=UNUSED_COMPONENTS)
+        self._by_punctuation = Sentencizer()
+
+    def split(self, paragraphs: Sequence[str]) -> list[list[Sentence]]:
+        """By punctuation alone: only for a passage that is too short or too long to parse, or broke the parser."""
+        docs = (self._by_punctuation(self._nlp.tokenizer(paragraph)) for paragraph in paragraphs)
+        return [[sentence_of(span) for span in doc.sents] for doc in docs]
+
+    def parse_batch(self, sentences: Sequence[Sentence]) -> list[Tree]:
+        from spacy.tokens import Doc
+
+        docs = [
+            Doc(self._nlp.vocab, each.words, each.spaces, sent_starts=[True] + [False] * (len(each.words) - 1))
+            for each in sentences
+        ]
+        return [_tree(doc[:]) for doc in self._nlp.pipe(docs, batch_size=len(docs))]
+
+    def parse_paragraphs(self, paragraphs: Sequence[str], limits: LengthLimits) -> list[list[Tree | Dropped]]:
+        # Outside a memory zone spaCy keeps every word that it has ever seen.
+        with self._nlp.memory_zone():
+            passages = [list(self._passages(paragraph, limits.max_words)) for paragraph in paragraphs]
+            docs = [doc for doc in itertools.chain(*passages) if limits.min_words <= len(doc) <= limits.max_words]
+            parsed = iter(self.run_batched(self._parse_docs, docs, [len(doc) for doc in docs]))
+
+            def outcomes(doc: "Doc") -> list[Tree | Dropped]:
+                trees = next(parsed) if limits.min_words <= len(doc) <= limits.max_words else None
+                if not isinstance(trees, list):
+                    return Parser.parse_paragraphs(self, [doc.text.rstrip()], limits)[0]
+                return [limits.refuse(tree) or checked(tree, tree.words) for tree in trees]
+
+            return [[outcome for doc in paragraph for outcome in outcomes(doc)] for paragraph in passages]
+
+    def _parse_docs(self, docs: Sequence["Doc"]) -> list[list[Tree]]:
+        return [[_tree(span) for span in doc.sents] for doc in self._nlp.pipe(docs, batch_size=len(docs))]
+
+    def _passages(self, paragraph: str, max_words: int) -> Iterator["Doc"]:
+        """The paragraph, cut at full stops so that only a single overlong sentence exceeds `max_words`."""
+        doc = self._nlp.tokenizer(paragraph)
+        if len(doc) <= max_words:
+            yield doc
+            return
+        start = 0
+        for span in self._by_punctuation(doc).sents:
+            if span.end - start > max_words and span.start > start:
+                yield self._nlp.tokenizer(doc[start : span.start].text_with_ws)
+                start = span.start
+        yield self._nlp.tokenizer(doc[start:].text_with_ws)
+
+
+def _tree(span: "Span") -> Tree:
+    sentence = sentence_of(span)
+    heads = [0 if token.head.i == token.i else token.head.i - span.start + 1 for token in span]
+    return Tree(sentence.words, sentence.spaces, heads, [token.dep_ for token in span])
