@@ -1,0 +1,80 @@
+"""Beam's own options, checked against Beam's definitions: left to itself, it ignores what it does not know."""
+
+import argparse
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NoReturn
+
+from depmask.errors import UserError, require_extra
+
+require_extra("apache_beam", "parse")
+
+from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser  # noqa: E402
+from apache_beam.runners.runner import _RUNNER_MAP  # noqa: E402
+
+# Beam's DirectRunner would download Prism when it can, and so run another engine on each machine.
+_LOCAL_RUNNERS = ("direct", "switchingdirect", "bundlebaseddirect", "fnapi")
+
+
+class _StrictParser(_BeamArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"Beam's {message}")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _StrictParser(add_help=False, allow_abbrev=False)
+    for options in {str(options): options for options in PipelineOptions.__subclasses__()}.values():
+        options._add_argparse_args(parser)
+    return parser
+
+
+def separate_beam_flags(argv: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The arguments that are Beam's, and the others."""
+    actions = _parser()._option_string_actions
+    beam_flags: list[str] = []
+    others: list[str] = []
+    takes_value = False
+    for argument in argv:
+        action = actions.get(argument.partition("=")[0])
+        (beam_flags if action or takes_value else others).append(argument)
+        takes_value = action is not None and action.nargs != 0 and "=" not in argument
+    return beam_flags, others
+
+
+def checked_flags(named: Mapping[str, Any], flags: Sequence[str]) -> list[str]:
+    """A config file's options as flags, then `flags`, which override them."""
+    parser = _parser()
+    combined = [*_as_flags(named, parser), *flags]
+    parser.parse_args(combined)
+    return combined
+
+
+def is_local_run(flags: Sequence[str]) -> bool:
+    runner = _parser().parse_args(flags).runner or "DirectRunner"
+    name = runner.rpartition(".")[2].lower().removesuffix("runner")
+    if name == "dask":
+        raise UserError("Beam's Dask runner reports success with wrong results; give another --runner")
+    if name not in _LOCAL_RUNNERS and f"{name}runner" not in _RUNNER_MAP and "." not in runner:
+        raise UserError(f"Beam has no runner {runner!r}; give DataflowRunner, FlinkRunner or PortableRunner, or none")
+    return name in _LOCAL_RUNNERS
+
+
+def requested_workers(flags: Sequence[str]) -> int | None:
+    """Beam's own way to say --workers, in which 0 is one for each core."""
+    given = _parser().parse_args(flags, argparse.Namespace(direct_num_workers=0)).direct_num_workers
+    return given if given > 0 else None
+
+
+def _as_flags(named: Mapping[str, Any], parser: argparse.ArgumentParser) -> Iterator[str]:
+    for name, value in named.items():
+        action = parser._option_string_actions.get(f"--{name}")
+        if action is None:
+            raise UserError(f"Beam has no option {name!r}; correct or remove that key under `beam`")
+        if action.nargs == 0 and isinstance(value, bool):
+            if value:
+                yield f"--{name}"
+            elif action.const is True and action.default is not False:
+                raise UserError(f"Beam's {name} cannot be set to false; remove that key, or set its opposite to true")
+        elif value is not None:
+            for each in value if isinstance(value, list) else [value]:
+                yield f"--{name}={each if isinstance(each, str) else json.dumps(each)}"

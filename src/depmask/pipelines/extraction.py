@@ -1,0 +1,122 @@
+"""First step: each split of the input becomes chunks of text, which any later run over that input reuses."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+
+from pydantic import BaseModel
+
+from depmask import __version__, storage
+from depmask.corpus.documents import Document
+from depmask.corpus.inputs import Split, read_split
+from depmask.pipelines.records import (
+    DropCounts,
+    DropLog,
+    compressed_writer,
+    json_line,
+    read_compressed_lines,
+    read_record,
+    write_record,
+)
+from depmask.syntax.trees import Tree
+
+TEXT_FORMAT_VERSION = 1
+CHUNK_WORDS = 100_000
+
+
+class ChunkIndex(BaseModel):
+    """Parallel lists, a document each: enough to plan the shards without reading any text."""
+
+    name: str
+    ids: list[str] = []
+    titles: list[str] = []
+    revisions: list[int] = []
+    words: list[int] = []
+    digests: list[int] = []
+
+
+class ExtractedSplit(BaseModel):
+    """Written after the split's chunks, so its presence means that they are whole."""
+
+    format_version: int = TEXT_FORMAT_VERSION
+    fingerprint: str
+    chunks: list[ChunkIndex]
+    drops: DropCounts
+
+
+def split_key(split: Split, sample: float) -> str:
+    """Stands for all that decides the text, and not for where the file lies."""
+    parts = [TEXT_FORMAT_VERSION, __version__, split.fingerprint, split.start, split.end, split.format, float(sample)]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:20]
+
+
+def index_name(key: str) -> str:
+    return f"{key}.index.json"
+
+
+def extract_split(split: Split, text_dir: str, sample: float) -> ExtractedSplit:
+    key = split_key(split, sample)
+    index_url = storage.join(text_dir, index_name(key))
+    if storage.exists(index_url):
+        earlier = read_record(index_url, ExtractedSplit)
+        if all(storage.exists(storage.join(text_dir, chunk.name)) for chunk in earlier.chunks):
+            return earlier
+    with compressed_writer(storage.join(text_dir, "dropped", f"{key}.jsonl.zst")) as stream:
+        drops = DropLog(stream)
+        chunks = [
+            _write_chunk(text_dir, f"{key}-{number:05d}.jsonl.zst", documents)
+            for number, documents in enumerate(in_batches(read_split(split, drops.add, sample), CHUNK_WORDS))
+        ]
+    extracted = ExtractedSplit(fingerprint=split.fingerprint, chunks=chunks, drops=drops.counts)
+    write_record(index_url, extracted)
+    return extracted
+
+
+def read_chunk(text_dir: str, name: str, line_numbers: Iterable[int]) -> Iterator[Document]:
+    lines = read_compressed_lines(storage.join(text_dir, name))
+    for number in line_numbers:
+        fields = json.loads(lines[number])
+        if "trees" in fields:
+            fields["trees"] = [Tree(**tree) for tree in fields["trees"]]
+        yield Document(**fields)
+
+
+def in_batches(documents: Iterable[Document], min_words: int) -> Iterator[list[Document]]:
+    batch: list[Document] = []
+    words = 0
+    for document in documents:
+        batch.append(document)
+        words += _count_words(document)
+        if words >= min_words:
+            yield batch
+            batch, words = [], 0
+    if batch:
+        yield batch
+
+
+def _count_words(document: Document) -> int:
+    return document.text.count(" ") + document.text.count("\n") + 1
+
+
+def _write_chunk(text_dir: str, name: str, documents: list[Document]) -> ChunkIndex:
+    index = ChunkIndex(name=name)
+    with compressed_writer(storage.join(text_dir, name)) as stream:
+        for document in documents:
+            fields = {"id": document.id, "title": document.title, "text": document.text, "revision": document.revision}
+            stream.write(json_line(fields | _trees_field(document)))
+            index.ids.append(document.id)
+            index.titles.append(document.title)
+            index.revisions.append(document.revision)
+            index.words.append(_count_words(document))
+            # 53 bits, which every JSON reader keeps exact.
+            index.digests.append(int.from_bytes(hashlib.sha256(document.text.encode()).digest()) % 2**53)
+    return index
+
+
+def _trees_field(document: Document) -> dict[str, object]:
+    if document.trees is None:
+        return {}
+    # dataclasses.asdict would copy every word.
+    names = [field.name for field in dataclasses.fields(Tree)]
+    return {"trees": [{name: getattr(tree, name) for name in names} for tree in document.trees]}

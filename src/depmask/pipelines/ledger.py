@@ -1,0 +1,128 @@
+"""What an output folder records of its run, so that the same command resumes it and any other is refused."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import BaseModel
+
+from depmask import __version__, storage
+from depmask.errors import UserError
+from depmask.pipelines.records import DropCounts, read_record, write_record
+from depmask.pipelines.settings import ParseSettings
+from depmask.settings import flag
+from depmask.shards.manifest import MANIFEST_NAME, ParserInfo, ShardEntry
+
+WORK = "_work"
+DROPPED = "_dropped"
+_ELSEWHERE = "give another --output; nothing was changed"
+
+
+class Run(BaseModel):
+    """All that decides the rows, except for the parser's model, which only the workers may be able to see."""
+
+    depmask: str = __version__
+    splits: list[str]
+    settings: dict[str, Any]
+
+    @classmethod
+    def of(cls, settings: ParseSettings, split_keys: Sequence[str], has_trees: bool) -> "Run":
+        names = ["sample", "min_words", "max_words", "shard_words", *([] if has_trees else ["parser"])]
+        return cls(splits=list(split_keys), settings={name: getattr(settings, name) for name in names})
+
+    @property
+    def id(self) -> str:
+        return hashlib.sha256(json.dumps(self.model_dump(), sort_keys=True).encode()).hexdigest()[:20]
+
+
+class Plan(BaseModel):
+    units: int
+    drops: DropCounts
+    """Those of extraction, and the duplicates."""
+
+
+class Receipt(BaseModel):
+    """Written after a unit's shard, so its presence means that the unit is done."""
+
+    parser: ParserInfo | None
+    shard: ShardEntry | None
+    """None if no sentence was kept."""
+    documents: int
+    sentences_seen: int
+    labels: Counter[str]
+    drops: DropCounts
+
+
+def unit_name(number: int) -> str:
+    return f"part-{number:05d}"
+
+
+def run_url(output: str) -> str:
+    return storage.join(output, WORK, "run.json")
+
+
+def plan_url(output: str) -> str:
+    return storage.join(output, WORK, "plan.json")
+
+
+def receipt_url(output: str, unit: str) -> str:
+    return storage.join(output, WORK, f"{unit}.json")
+
+
+def units_with_receipt(output: str) -> list[str]:
+    names = storage.list_names(storage.join(output, WORK))
+    return [name.removesuffix(".json") for name in names if name.startswith("part-")]
+
+
+def claim_output(output: str, run: Run, parser: ParserInfo | None) -> None:
+    """Record `run` in the folder, unless that would mix it with another run's shards or with other files."""
+    filesystem, path = storage.resolve(output)
+    if filesystem.isfile(path):
+        raise UserError(f"{output}: is a file; give a folder as --output")
+    names = storage.list_names(output)
+    visible = [name for name in names if name == MANIFEST_NAME or not name.startswith(("_", "."))]
+    if not storage.exists(run_url(output)):
+        if visible:
+            raise UserError(f"{output}: holds {visible[0]}, but no record of a run to resume; {_ELSEWHERE}")
+    elif visible:
+        _require_same_run(output, read_record(run_url(output), Run), run)
+        if parser:
+            require_same_parser(output, parser)
+        return
+    else:
+        # The earlier run finished no shard, so a mended command may take its place.
+        storage.remove(storage.join(output, WORK))
+        storage.remove(storage.join(output, DROPPED))
+    write_record(run_url(output), run)
+
+
+def require_claim(output: str, run_id: str) -> Run:
+    run = read_record(run_url(output), Run)
+    if run.id != run_id:
+        raise UserError(f"{output}: another `depmask parse` has taken over this folder; give each run its own")
+    return run
+
+
+def require_same_parser(output: str, parser: ParserInfo) -> None:
+    for unit in units_with_receipt(output)[:1]:
+        require_same_model(output, read_record(receipt_url(output, unit), Receipt).parser, parser)
+
+
+def require_same_model(output: str, earlier: ParserInfo | None, now: ParserInfo | None) -> None:
+    """A model's folder may have moved, so its name does not count."""
+    if earlier and now and (earlier.version, earlier.label_scheme) != (now.version, now.label_scheme):
+        before, after = (f"{info.model} ({info.version}, {info.label_scheme} labels)" for info in (earlier, now))
+        raise UserError(f"{output}: its shards were parsed with {before}, not {after}; use that model or {_ELSEWHERE}")
+
+
+def _require_same_run(output: str, earlier: Run, now: Run) -> None:
+    if earlier.depmask != now.depmask:
+        raise UserError(f"{output}: was begun by depmask {earlier.depmask}; resume with that version or {_ELSEWHERE}")
+    for name, value in earlier.settings.items():
+        if now.settings.get(name, value) != value:
+            before = f"no {flag(name)}" if value is None else f"{flag(name)} {value}"
+            raise UserError(f"{output}: its shards were made with {before}; give the same or {_ELSEWHERE}")
+    if earlier != now:
+        raise UserError(f"{output}: its shards were made from other inputs; give the same or {_ELSEWHERE}")

@@ -1,0 +1,94 @@
+"""Third step: a unit's documents become a shard. Doing a unit twice writes the same files twice."""
+
+import dataclasses
+import itertools
+from collections import Counter
+from collections.abc import Iterator
+
+from depmask import storage
+from depmask.corpus.documents import Document, Drop
+from depmask.errors import UserError
+from depmask.parsers.base import INVALID_TREE, PARSER_ERROR, Dropped
+from depmask.pipelines import ledger
+from depmask.pipelines.extraction import in_batches, read_chunk
+from depmask.pipelines.job import Job
+from depmask.pipelines.planning import Unit
+from depmask.pipelines.records import DropCounts, DropLog, compressed_writer, read_record, write_record
+from depmask.pipelines.workers import borrowed_parser
+from depmask.shards.writer import write_shard
+from depmask.syntax.trees import Tree
+
+# Sentences are sorted into batches within this many words, which also bounds a worker's memory.
+WINDOW_WORDS = 30_000
+# Fewer failures than this say nothing about the parser; the last step judges the whole corpus.
+_TELLING_FAILURES = 10
+
+
+def parse_unit(job: Job, unit: Unit) -> ledger.Receipt:
+    output, shard_name = job.settings.output, f"{unit.name}.parquet"
+    receipt_url = ledger.receipt_url(output, unit.name)
+    # A runner retries a whole bundle of units when one of them fails.
+    if storage.exists(receipt_url) and storage.exists(storage.join(output, shard_name)):
+        return read_record(receipt_url, ledger.Receipt)
+    with compressed_writer(storage.join(output, ledger.DROPPED, f"{unit.name}.jsonl.zst")) as stream:
+        log = DropLog(stream)
+        receipt = ledger.Receipt(
+            parser=None, shard=None, documents=0, sentences_seen=0, labels=Counter(), drops=DropCounts()
+        )
+        documents = _kept_documents(job, unit, receipt, log)
+        if first := next(documents, None):
+            receipt.shard = write_shard(output, shard_name, itertools.chain([first], documents))
+    receipt.drops = log.counts
+    write_record(receipt_url, receipt)
+    return receipt
+
+
+def count_failures(drops: DropCounts) -> int:
+    return drops.sentence[PARSER_ERROR] + drops.sentence[INVALID_TREE]
+
+
+def _kept_documents(job: Job, unit: Unit, receipt: ledger.Receipt, log: DropLog) -> Iterator[Document]:
+    """The documents that keep a tree. Fills in the receipt's counts on the way."""
+    kept, last_failure = 0, ""
+    for window in in_batches(_read_documents(job, unit), WINDOW_WORDS):
+        for document, outcomes in zip(window, _outcomes(job, window, receipt), strict=True):
+            receipt.sentences_seen += len(outcomes)
+            trees = []
+            for outcome in outcomes:
+                if isinstance(outcome, Dropped):
+                    place = f"document {document.id}" + (outcome.detail and f": {outcome.detail}")
+                    log.add(Drop("sentence", outcome.reason, place, outcome.text))
+                    last_failure = place if outcome.detail else last_failure
+                else:
+                    trees.append(outcome)
+                    receipt.labels.update(outcome.deprels)
+            if trees:
+                kept += len(trees)
+                receipt.documents += 1
+                yield dataclasses.replace(document, trees=trees)
+            else:
+                log.add(Drop("document", "no_sentence_kept", f"document {document.id}", document.title))
+    if (failed := count_failures(log.counts)) > kept and failed >= _TELLING_FAILURES:
+        raise UserError(
+            f"the {job.settings.parser} parser failed on {failed} of {failed + kept} sentences of {unit.name}, "
+            f"last in {last_failure}; check that the model suits the text"
+        )
+    ledger.require_claim(job.settings.output, job.run_id)
+
+
+def _read_documents(job: Job, unit: Unit) -> Iterator[Document]:
+    for chunk, lines in unit.lines.items():
+        for line, document in zip(lines, read_chunk(job.text_dir, chunk, lines), strict=True):
+            yield dataclasses.replace(document, id=unit.new_ids.get((chunk, line), document.id))
+
+
+def _outcomes(job: Job, documents: list[Document], receipt: ledger.Receipt) -> list[list[Tree | Dropped]]:
+    """What becomes of each sentence of each document."""
+    limits = job.limits
+    if job.has_trees:
+        return [[limits.refuse(tree) or tree for tree in document.trees or ()] for document in documents]
+    paragraphs = [[" ".join(line.split()) for line in each.text.split("\n") if line.strip()] for each in documents]
+    with borrowed_parser(job) as parser:
+        receipt.parser = parser.info
+        parsed = iter(parser.parse_paragraphs(list(itertools.chain(*paragraphs)), limits))
+    return [[outcome for _ in lines for outcome in next(parsed)] for lines in paragraphs]

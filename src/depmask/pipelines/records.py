@@ -1,0 +1,89 @@
+"""The job's small files: JSON records, zstandard JSON Lines, and the logs of what was dropped."""
+
+import contextlib
+import dataclasses
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import IO, Any, TypeVar
+
+import zstandard
+from pydantic import BaseModel, ValidationError
+
+from depmask import storage
+from depmask.corpus.documents import Drop
+from depmask.errors import UserError, first_line
+
+Record = TypeVar("Record", bound=BaseModel)
+_READS_AT_ONCE = 32
+
+
+def write_record(url: str, record: BaseModel) -> None:
+    storage.write_bytes(url, record.model_dump_json().encode())
+
+
+def read_record(url: str, kind: type[Record]) -> Record:
+    try:
+        return kind.model_validate_json(storage.read_bytes(url))
+    except ValidationError as error:
+        raise _damaged(url, error) from error
+
+
+def read_records(urls: Iterable[str], kind: type[Record]) -> Iterator[Record]:
+    """In order, but several at a time: there are thousands, and an object store is slow to answer."""
+    remaining = iter(urls)
+    with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
+        while some := list(islice(remaining, _READS_AT_ONCE)):
+            yield from pool.map(lambda url: read_record(url, kind), some)
+
+
+@contextlib.contextmanager
+def compressed_writer(url: str) -> Iterator[IO[bytes]]:
+    compressor = zstandard.ZstdCompressor(write_checksum=True)
+    with storage.atomic_writer(url) as file, compressor.stream_writer(file, closefd=False) as stream:
+        yield stream
+
+
+def json_line(value: dict[str, Any]) -> bytes:
+    # A lone surrogate, as from a file name that is not UTF-8, becomes the JSON escape for itself.
+    return json.dumps(value, ensure_ascii=False).encode("utf-8", "backslashreplace") + b"\n"
+
+
+def read_compressed_lines(url: str) -> list[bytes]:
+    decompressor = zstandard.ZstdDecompressor().decompressobj()
+    try:
+        content = decompressor.decompress(storage.read_bytes(url))
+        if not decompressor.eof:
+            raise zstandard.ZstdError("truncated")
+    except zstandard.ZstdError as error:
+        raise _damaged(url, error) from error
+    return content.splitlines()
+
+
+class DropCounts(BaseModel):
+    """By reason."""
+
+    sentence: Counter[str] = Counter()
+    document: Counter[str] = Counter()
+
+    def update(self, other: "DropCounts") -> None:
+        self.sentence.update(other.sentence)
+        self.document.update(other.document)
+
+
+@dataclasses.dataclass
+class DropLog:
+    """Counts each drop, and keeps it with its reason."""
+
+    stream: IO[bytes]
+    counts: DropCounts = dataclasses.field(default_factory=DropCounts)
+
+    def add(self, drop: Drop) -> None:
+        getattr(self.counts, drop.level)[drop.reason] += 1
+        self.stream.write(json_line(dataclasses.asdict(drop)))
+
+
+def _damaged(url: str, error: Exception) -> UserError:
+    return UserError(f"{url}: damaged ({first_line(error)}); delete it and run the same command again")
