@@ -28,7 +28,7 @@ def _read_article(page: Page, page_id: str, place: str) -> Iterator[Document | D
         yield Drop("document", "redirect", place, "")
     else:
         try:
-            prose = extract_prose(wikitext, page.title)
+            prose = extract_prose(wikitext)
         except TooDeeplyNested:
             yield Drop("document", "too_deeply_nested", place, "")
             return

@@ -4,14 +4,21 @@ import html
 import re
 from collections.abc import Iterator
 
-from depmask.corpus.documents import MAX_RECORD_CHARS, Document, Drop, as_paragraphs, content_id, is_sampled
+from depmask.corpus.documents import MAX_RECORD_CHARS, Document, Drop, content_id, is_sampled
 from depmask.corpus.splits import Split
 from depmask.corpus.streams import is_unicode, read_lines
-from depmask.corpus.wikitext import mend_extracted
+from depmask.corpus.wikitext import marks
+from depmask.corpus.wikitext.sentences import keep_sound_sentences
 from depmask.errors import UserError
 
 _ID = re.compile(r'\sid="([^"]*)"')
 _TITLE = re.compile(r'\stitle="(.*)"')  # quotation marks in a title are not escaped
+_PLACEHOLDER = re.compile(r"\b(?:formula|codice)_\d+")
+# Where WikiExtractor left out a template: "an area of ." or, in later releases, "an area of." and "At, the".
+_GAP = re.compile(
+    r"\b(?:(?:of|at|to|by|is|was|about|from|and|or|than|the|a|an|in|over|as) (?=[,;)]|\.(?: (?!\.)|$)| )"
+    r"|(?:At|With|the|approximately|than|(?:area|height|length|depth|elevation|altitude|distance|speed) of)(?=[,.](?: |$)))"
+)
 
 
 def read_documents(split: Split, sample: float) -> Iterator[Document | Drop]:
@@ -49,8 +56,11 @@ def _read_element(header: str, text: str, place: str, sample: float) -> Iterator
 
 
 def mend_document(document_id: str, title: str, text: str, place: str) -> Iterator[Document | Drop]:
-    title, text = html.unescape(title), as_paragraphs(text)
-    first_line, _, rest = text.partition("\n")
-    prose = mend_extracted(rest if html.unescape(first_line) == title else text)
+    title = html.unescape(title)
+    lines = marks.remove_controls(html.unescape(text)).strip().splitlines()
+    if lines and lines[0].strip() == title:
+        del lines[0]
+    marked = (_GAP.sub(rf"\g<0>{marks.UNKNOWN}", _PLACEHOLDER.sub(marks.FORMULA, line)) for line in lines)
+    prose = keep_sound_sentences(marked)
     yield from (Drop("sentence", reason, place, sentence) for reason, sentence in prose.dropped)
     yield Document(document_id, title, prose.text) if prose.text else Drop("document", "no_prose", place, "")

@@ -1,25 +1,17 @@
-"""From wikitext to prose."""
+"""From wikitext to prose with no holes, in time linear in its length.
 
-from dataclasses import dataclass
+`tags` and `brackets` cut out what holds no prose, `blocks` finds the paragraphs, `inline` renders their links and
+templates, and `sentences` drops each sentence that lost words on the way. `marks` record where something stood.
+"""
 
-import mwparserfromhell
+from depmask.corpus.wikitext import marks
+from depmask.corpus.wikitext.blocks import find_paragraphs
+from depmask.corpus.wikitext.brackets import TooDeeplyNested, prune_brackets
+from depmask.corpus.wikitext.sentences import Prose, keep_sound_sentences
+from depmask.corpus.wikitext.tags import strip_tags
 
-from depmask.corpus.documents import as_paragraphs
-
-
-class TooDeeplyNested(Exception):
-    pass
-
-
-@dataclass
-class Prose:
-    text: str
-    dropped: list[tuple[str, str]]
+__all__ = ["Prose", "TooDeeplyNested", "extract_prose"]
 
 
-def extract_prose(wikitext: str, title: str = "") -> Prose:
-    return Prose(as_paragraphs(mwparserfromhell.parse(wikitext).strip_code()), [])
-
-
-def mend_extracted(text: str) -> Prose:
-    return Prose(text, [])
+def extract_prose(wikitext: str) -> Prose:
+    return keep_sound_sentences(find_paragraphs(prune_brackets(strip_tags(marks.remove_controls(wikitext)))))

@@ -1,0 +1,95 @@
+"""Paragraphs, as opposed to headings, lists, tables and end matter."""
+
+import re
+from collections.abc import Iterator
+
+from depmask.corpus.wikitext.inline import render_inline
+from depmask.corpus.wikitext.marks import HOLES, NOTE, UNFINISHED
+
+_END_MATTER = re.compile(
+    r"(?i)see also|(?:notes and )?references?(?: and .*)?|(?:foot|end)notes|citations|(?:select(?:ed)? )?bibliography"
+    r"|further reading|external links?(?: and .*)?|works cited"
+)
+# As subsections these are often prose: the sources of a river, the notes of a scale.
+_TOP_LEVEL_END_MATTER = re.compile(r"(?i)notes|sources")
+_SWITCH = re.compile(r"__[A-Z]{3,30}__")
+_BOLD_HEADING = re.compile(r"'''[^']*+(?<![.!?])''':?")
+_ONLY_HOLES = re.compile(rf"[{HOLES}][{HOLES}{NOTE}\s.,;]*+")
+_CLOSERS = f"\"'”’)]» {NOTE}{HOLES}"
+_LOWERCASE_WORD = re.compile(r"[a-z]++\b")
+# Stands for a list, table or formula among the paragraphs.
+_DISPLAY = "*"
+_HEADING = "="
+
+
+def find_paragraphs(wikitext: str) -> list[str]:
+    """Rendered paragraphs. A sentence that runs into or out of a list, table or formula is marked unfinished."""
+    paragraphs: list[str] = []
+    previous = _HEADING
+    for block in _rendered_blocks(wikitext):
+        is_text, after_text = block not in (_DISPLAY, _HEADING), previous not in (_DISPLAY, _HEADING)
+        left_open = after_text and not _is_finished(previous)
+        if block == _DISPLAY and left_open and not previous.endswith(("as follows:", "the following:")):
+            paragraphs[-1] += UNFINISHED
+        elif is_text and left_open and not previous.endswith(":") and _LOWERCASE_WORD.match(block):
+            paragraphs[-1] += UNFINISHED
+            paragraphs.append(UNFINISHED + block)
+        elif is_text:
+            paragraphs.append(UNFINISHED + block if previous == _DISPLAY and _LOWERCASE_WORD.match(block) else block)
+        previous = block
+    return paragraphs
+
+
+def _is_finished(text: str) -> bool:
+    return text.rstrip(_CLOSERS).endswith((".", "!", "?", "…"))
+
+
+def _rendered_blocks(wikitext: str) -> Iterator[str]:
+    lines: list[str] = []
+    for line in (*_article_lines(wikitext), ""):
+        # A template or formula alone on its line may still be in the middle of a sentence.
+        if _ONLY_HOLES.fullmatch(line) and (not lines or _is_finished(lines[-1]) or lines[-1].endswith(":")):
+            line = _DISPLAY
+        if line not in ("", _DISPLAY, _HEADING):
+            lines.append(line)
+            continue
+        if lines:
+            yield from filter(None, map(str.strip, render_inline(lines).split("\n")))
+            lines = []
+        if line:
+            yield line
+
+
+def _article_lines(wikitext: str) -> Iterator[str]:
+    """Lines of prose, empty lines, and a token for each other line."""
+    open_tables = 0
+    end_matter_level = 0
+    for raw in _SWITCH.sub(NOTE, wikitext).split("\n"):
+        line = raw.strip(f" \t{NOTE}")
+        if line.startswith("=") and line.rstrip(f" {HOLES}").endswith("="):
+            level = len(line) - len(line.lstrip("="))
+            # A table that a template closes would otherwise swallow the rest of the page.
+            open_tables = 0
+            if not end_matter_level or level <= end_matter_level:
+                end_matter_level = level if _is_end_matter(line.strip(f"=' {NOTE}{HOLES}"), level) else 0
+            yield _HEADING
+        elif end_matter_level:
+            continue
+        elif line.lstrip(": ").startswith("{|"):
+            open_tables += 1
+            yield _DISPLAY
+        elif open_tables:
+            open_tables -= line.startswith("|}")
+        elif not line:
+            if NOTE not in raw:
+                yield ""
+        elif line[0] in "*#:;|!" or (raw[0] == " " and line[0] not in HOLES):
+            yield _DISPLAY
+        elif line.startswith("----") or _BOLD_HEADING.fullmatch(line):
+            yield _HEADING
+        else:
+            yield line
+
+
+def _is_end_matter(title: str, level: int) -> bool:
+    return bool(_END_MATTER.fullmatch(title) or (level <= 2 and _TOP_LEVEL_END_MATTER.fullmatch(title)))

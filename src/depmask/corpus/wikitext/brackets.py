@@ -1,0 +1,86 @@
+"""One pass over {{ }} and [[ ]] that leaves only balanced links, and templates that can be rendered.
+
+The parser backtracks over a bracket that is never closed, which takes quadratic time, and most of a page is boxes and
+citations that it need not see at all.
+"""
+
+import re
+
+from depmask.corpus.wikitext.marks import ASIDE, BROKEN, NOTE, UNFINISHED
+from depmask.corpus.wikitext.templates import stand_in
+
+# MediaWiki itself gives up at this depth.
+MAX_NESTING = 100
+
+_EVENT = re.compile(
+    r"""(
+      \[\[ [^\[\]{}\n:]*+ \]\]                     # a plain link, the commonest by far
+    | \{\{ | \}\} | \[\[ | \]\]
+    | \[ (?:https?:|ftp:)? // [^\[\]{}\n]*+ \]     # an external link
+    | \{ (?!\|) | \[ | \n==
+    )""",
+    re.VERBOSE,
+)
+_NO_PROSE_LINK = re.compile(
+    r"\[\[\s*+(?:(?P<picture>(?i:file|image))|(?i:category)|(?!(?:doi|hdl|mw|voy|wmf|rfc):)"
+    r"(?:[a-z]{2,3}(?:-[a-z]++)*+|simple)(?=:[^|]*+$))\s*+:"
+)
+_FLOATING = re.compile(r"\|\s*+(?:thumb|thumbnail|frame|framed|left|right|center|centre|none|upright)\s*+[|\]=]")
+_LIST_ITEM = re.compile(r"\n[*#;]")
+
+
+class TooDeeplyNested(Exception):
+    pass
+
+
+def prune_brackets(wikitext: str) -> str:
+    """What stays in brackets stays on one line."""
+    kept: list[str] = []
+    opened: list[int] = []  # where in `kept` each open bracket is
+
+    def abandon_open_links() -> None:
+        while opened and kept[opened[-1]] == "[[":
+            kept[opened.pop()] = BROKEN
+
+    def close(bracket: str) -> str:
+        start = opened.pop()
+        whole = "".join(kept[start:]) + bracket
+        del kept[start:]
+        return whole
+
+    pieces = _EVENT.split(wikitext)
+    for text, event in zip(pieces[::2], pieces[1::2], strict=False):
+        kept.append(text)
+        if event in ("{{", "[["):
+            opened.append(len(kept))
+            if len(opened) > MAX_NESTING:
+                raise TooDeeplyNested
+        elif event == "}}":
+            abandon_open_links()
+            event = _prune_template(close(event)) if opened else BROKEN
+        elif event == "]]":
+            event = _prune_link(close(event)) if opened and kept[opened[-1]] == "[[" else BROKEN
+        elif event in ("{", "["):
+            event = f"&#{ord(event)};"
+        elif event == "\n==":
+            abandon_open_links()
+        kept.append(event)
+    for start in opened:
+        kept[start] = BROKEN
+    return "".join(kept) + pieces[-1]
+
+
+def _prune_template(template: str) -> str:
+    mark = stand_in(template[2:-2])
+    return _one_line(template) if mark is None else mark
+
+
+def _prune_link(link: str) -> str:
+    match = _NO_PROSE_LINK.match(link)
+    if not match:
+        return _one_line(link)
+    return ASIDE if match["picture"] and not _FLOATING.search(link) else NOTE
+
+
+def _one_line(bracketed: str) -> str:
+    return _LIST_ITEM.sub(UNFINISHED, bracketed).replace("\n", " ").replace("{|", BROKEN)

@@ -1,0 +1,28 @@
+"""Control characters that stand where something was cut out."""
+
+import re
+
+# Words are missing here, so the sentence must go.
+UNKNOWN = "\x01"
+FORMULA = "\x02"
+BROKEN = "\x03"
+UNFINISHED = "\x04"
+# A pronunciation, coordinates or an icon: dispensable in brackets or between sentences, a hole anywhere else.
+ASIDE = "\x05"
+# A footnote, a maintenance tag or a picture: the sentence is whole without it.
+NOTE = "\x06"
+
+DROP_REASONS = {
+    UNKNOWN: "unknown_template",
+    FORMULA: "formula",
+    BROKEN: "markup",
+    ASIDE: "pronunciation_or_symbol",
+    UNFINISHED: "unfinished",
+}
+HOLES = "".join(DROP_REASONS)
+
+_CONTROLS = re.compile("[\x00-\x08\x0e-\x1f\x7f\r]")
+
+
+def remove_controls(text: str) -> str:
+    return _CONTROLS.sub("", text)

@@ -1,0 +1,67 @@
+"""Mending the brackets, spaces and punctuation around what was cut out."""
+
+import re
+
+from depmask.corpus.wikitext.marks import ASIDE, HOLES, NOTE
+
+_INVISIBLE = re.compile("[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+_NOTE_BETWEEN_WORDS = re.compile(rf"{NOTE}(?<=[\w.,;:!?)]{NOTE}){NOTE}*+(?=[^\W\d]|\()")
+_BRACKETS = re.compile(r"( ?)\(([^()]*+)\)")
+_UNTIDY = re.compile(rf"{ASIDE}|^[\s,;:]|[\s,;:]$|[,;:] ?[,;]|^$")
+_SEPARATOR = re.compile(r"([,;])(?!\d)")
+# Words that mean nothing without the aside, or the lost text, that they lead up to.
+_LEAD_IN = re.compile(
+    r"(?:[:/]|\b(?:[Pp]ronounced|[Pp]ronunciation|IPA|listen|or|and|also|either|as|at|in|of|from|with|like|is|see|the"
+    r"|often|sometimes|[a-z]+ly|US|UK|English|plural|singular))$"
+)
+_CONTINUATION = re.compile(r"(?:or|and|in|for|is|are|when|with|as|by)\b")
+_SPACE_BEFORE_PUNCTUATION = re.compile(r" (?<![.,] )(?=[,;](?: |$)|\.(?: (?!\.)|$))")
+_DOUBLED_PUNCTUATION = re.compile(r"[,;] ?(?=[,;]|\.(?: (?!\.)|$))")
+_EMPTY_SQUARE_BRACKETS = re.compile(rf" \[[ ,;{ASIDE}]*+\]")
+
+
+def tidy(paragraph: str) -> str:
+    if NOTE in paragraph:
+        paragraph = _NOTE_BETWEEN_WORDS.sub(" ", paragraph).replace(NOTE, "")
+    paragraph = " ".join(_INVISIBLE.sub("", paragraph).split())
+    paragraph = _BRACKETS.sub(_tidy_brackets, _EMPTY_SQUARE_BRACKETS.sub("", paragraph))
+    if ASIDE in paragraph or "()" in paragraph:
+        paragraph = _tidy_outer_brackets(paragraph)
+    return _DOUBLED_PUNCTUATION.sub("", _SPACE_BEFORE_PUNCTUATION.sub("", paragraph)).strip()
+
+
+def _tidy_outer_brackets(paragraph: str) -> str:
+    """Tidy the brackets that hold other brackets, by hiding the inner ones meanwhile."""
+    hidden = _BRACKETS.sub(lambda inner: f"{inner[1]}\x0e{inner[2].translate(_HIDE)}\x0f", paragraph)
+    return _BRACKETS.sub(_tidy_brackets, hidden).translate(_REVEAL)
+
+
+_HIDE = str.maketrans(",;", "\x10\x11")
+_REVEAL = str.maketrans("\x0e\x0f\x10\x11", "(),;")
+
+
+def _tidy_brackets(match: re.Match[str]) -> str:
+    space, content = match.groups()
+    if not _UNTIDY.search(content) or not (space or content):  # the brackets of a call, such as printf(), stay
+        return match[0]
+    kept, separator = "", ""
+    parts = _SEPARATOR.split(content)
+    for part, following in zip(parts[::2], [*parts[1::2], ""], strict=True):
+        if part := _without_asides(part):
+            kept += f"{separator} {part}" if kept else part
+            separator = following
+        elif following == ";":
+            separator = following
+    return f"{space}({kept})" if kept else ""
+
+
+def _without_asides(part: str) -> str:
+    """What is worth keeping of the text between two commas."""
+    text = part.strip(f" :{ASIDE}") if part.lstrip().startswith(":") else part.strip(f" {ASIDE}")
+    if any(mark in text for mark in HOLES if mark != ASIDE):
+        return text
+    if ASIDE in text or text.endswith(":") or not any(map(str.isalnum, text)):
+        return ""
+    if ASIDE in part and (_LEAD_IN.search(text[-40:]) or _CONTINUATION.match(text)):
+        return ""
+    return text
