@@ -8,7 +8,7 @@ from tokenizers import pre_tokenizers
 
 ARCHITECTURES = ["bert", "electra", "modernbert", "roberta", "xlm-roberta", "xlnet"]
 _CHARACTERS = string.ascii_letters + string.digits + string.punctuation
-_WORDS = ["the", "The", "a", "of", "in", "on", "and", "was", "is", "by", "to", "from", "with", "that", "it", "cat", "dog", "bird", "river", "town", "saw", "built"]
+_WORDS = ["the", "The", "of", "in", "on", "and", "was", "is", "by", "to", "that", "it", "cat", "dog", "river", "town"]
 
 
 def _wordpiece():

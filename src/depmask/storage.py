@@ -14,6 +14,7 @@ from fsspec.core import split_protocol, url_to_fs
 
 from depmask.errors import UserError, require_extra
 
+PARTIAL_SUFFIX = ".partial"
 _OBJECT_STORES = {"s3": ("s3fs", "s3"), "gs": ("gcsfs", "gcs")}
 
 
@@ -73,28 +74,49 @@ def remove(url: str) -> None:
 
 
 @contextlib.contextmanager
-def atomic_writer(url: str) -> Iterator[IO[bytes]]:
-    """A file that appears at `url` whole when the block ends, or not at all."""
+def atomic_path(url: str) -> Iterator[Path]:
+    """A local path to write to. The file appears at `url` whole when the block ends, or not at all."""
     filesystem, path = resolve(url)
     if not is_local(url):
-        with tempfile.NamedTemporaryFile() as spool:
-            yield spool
-            spool.flush()
-            filesystem.put_file(spool.name, path)
+        with tempfile.TemporaryDirectory() as spool:
+            yield Path(spool, "upload")
+            filesystem.put_file(str(Path(spool, "upload")), path)
         return
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{target.name}.{uuid.uuid4().hex}.partial")
+    partial = target.with_name(f".{target.name}.{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     try:
-        with partial.open("wb") as stream:
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
+        yield partial
+        with partial.open("rb+") as written:
+            os.fsync(written.fileno())
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
 
 
+@contextlib.contextmanager
+def atomic_writer(url: str) -> Iterator[IO[bytes]]:
+    with atomic_path(url) as path, path.open("wb") as stream:
+        yield stream
+
+
 def write_bytes(url: str, content: bytes) -> None:
     with atomic_writer(url) as stream:
         stream.write(content)
+
+
+def upload(file: Path, url: str) -> None:
+    with atomic_path(url) as path:
+        shutil.copyfile(file, path)
+
+
+@contextlib.contextmanager
+def local_copy(url: str) -> Iterator[Path]:
+    """The file or folder itself if it is local, and a download that lasts for the block if not."""
+    filesystem, path = resolve(url)
+    if is_local(url):
+        yield Path(path)
+        return
+    with tempfile.TemporaryDirectory() as spool:
+        filesystem.get(path.rstrip("/"), str(Path(spool, "download")), recursive=True)
+        yield Path(spool, "download")

@@ -131,8 +131,9 @@ def test_saving_keeps_the_weights_and_the_published_dropout(folder, tmp_path):
 def test_a_folder_that_is_no_encoder_is_named(tmp_path):
     with pytest.raises(UserError, match=r"no config\.json here"):
         WordEncoder.load(str(tmp_path))
-    with pytest.raises(UserError, match="missing/folder: cannot load"):
-        WordEncoder.load(str(tmp_path / "missing" / "folder"))
+    (save_tiny_encoder("bert", tmp_path) / "model.safetensors").write_bytes(b"cut short")
+    with pytest.raises(UserError, match="cannot load this encoder"):
+        WordEncoder.load(str(tmp_path))
 
 
 @pytest.mark.parametrize("sentences", [1, 2, 3, 4, 9, 33, 200])

@@ -1,14 +1,20 @@
 """A Hugging Face encoder that gives one vector a word."""
 
+import contextlib
 import copy
+import functools
 import logging
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
 import torch
 import transformers
+from safetensors import SafetensorError
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
+from depmask import storage
 from depmask.errors import UserError, first_line
 from depmask.modeling.attention import PACKED_ATTENTION
 from depmask.modeling.packing import PackedBatch
@@ -44,15 +50,13 @@ class WordEncoder(nn.Module):
         """Load fp32 weights, in training mode, from a model's name, its folder or a `depmask pretrain` output."""
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        source = str(Path(name, ENCODER_FOLDER)) if Path(name, ENCODER_FOLDER, "config.json").exists() else name
-        if Path(source).is_dir() and not Path(source, "config.json").exists():
-            raise UserError(f"{name}: no config.json here; give a model's folder, or its name on Hugging Face")
-        try:
-            published_config = transformers.AutoConfig.from_pretrained(source)
-            model = _load_model(source, _with_dropout(published_config, dropout), random_init)
-            encoder = cls(model, transformers.AutoTokenizer.from_pretrained(source), published_config)
-        except (OSError, ValueError) as error:
-            raise UserError(f"{name}: cannot load this encoder: {first_line(error)}") from error
+        with _located(name) as source:
+            try:
+                published_config = transformers.AutoConfig.from_pretrained(source)
+                model = _load_model(source, _with_dropout(published_config, dropout), random_init)
+                encoder = cls(model, transformers.AutoTokenizer.from_pretrained(source), published_config)
+            except (OSError, ValueError, SafetensorError) as error:
+                raise UserError(f"{name}: cannot load this encoder: {first_line(error)}") from error
         if not encoder.packs:
             logger.info("%s cannot be packed exactly; using length-sorted micro-batches", model.config.model_type)
         return encoder.train()
@@ -66,6 +70,19 @@ class WordEncoder(nn.Module):
         config.update({"vocab_size": self.model.config.vocab_size, "architectures": [type(self.model).__name__]})
         config.dtype = torch.float32
         config.save_pretrained(folder)
+
+    def checkpoint_activations(self) -> None:
+        """Recompute each layer in the backward pass. transformers' own switch for this passes XLNet over."""
+        for layer in self._layers():
+            layer.forward = functools.partial(checkpoint, layer.forward, use_reentrant=False)
+
+    def compile_layers(self, **options: Any) -> None:
+        """The layers share one compiled program, in which the number of tokens is a variable."""
+        for layer in self._layers():
+            layer.compile(dynamic=True, **options)
+
+    def _layers(self) -> nn.ModuleList:
+        return next(module for module in self.model.modules() if isinstance(module, nn.ModuleList))
 
     def forward(self, batch: PackedBatch) -> Tensor:
         """[rows, hidden]. Index it with `batch.word_rows` for [sentences, 1 + most words, hidden]."""
@@ -87,6 +104,19 @@ class WordEncoder(nn.Module):
             for bucket in zip(*map(buckets.split, inputs.values()), strict=True)
         ]
         return torch.cat(states).index_select(0, buckets.token_slots[batch.anchors])
+
+
+@contextlib.contextmanager
+def _located(name: str) -> Iterator[str]:
+    """A local folder or a name on Hugging Face."""
+    for folder in (storage.join(name, ENCODER_FOLDER), name):
+        if storage.exists(storage.join(folder, "config.json")):
+            with storage.local_copy(folder) as local:
+                yield str(local)
+            return
+    if Path(name).is_dir() or Path(name).is_absolute() or not storage.is_local(name):
+        raise UserError(f"{name}: no config.json here; give a model's folder, or its name on Hugging Face")
+    yield name
 
 
 def _with_dropout(config: Any, dropout: float | None) -> Any:

@@ -23,6 +23,14 @@ class TensorRecord:
     def to(self, device: torch.device) -> Self:
         return self._map(lambda tensor: tensor.to(device, non_blocking=True))
 
+    # Between processes, small arrays in a pipe are far cheaper than a shared-memory file for each tensor.
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value.numpy() if isinstance(value, Tensor) else value for name, value in vars(self).items()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            vars(self)[name] = torch.from_numpy(value) if isinstance(value, np.ndarray) else value
+
     def pin_memory(self) -> Self:
         return self._map(Tensor.pin_memory)
 

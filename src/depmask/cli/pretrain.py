@@ -1,0 +1,20 @@
+"""`depmask pretrain`"""
+
+import json
+from collections.abc import Sequence
+
+from depmask.cli.arguments import parse_settings
+from depmask.errors import require_extra
+from depmask.pretrain.settings import PretrainSettings
+
+
+def main(argv: Sequence[str]) -> None:
+    # The deepspeed launcher spells this one flag with an underscore.
+    argv = [argument.replace("--local_rank", "--local-rank") for argument in argv]
+    settings = parse_settings("pretrain", PretrainSettings, argv)
+    require_extra("deepspeed", "pretrain")
+    require_extra("tensorboard", "pretrain")
+    from depmask.pretrain.job import pretrain
+
+    if summary := pretrain(settings):
+        print(json.dumps(summary))

@@ -1,0 +1,73 @@
+"""Scores for connections and their types (Tian, Song and Xia 2022, equations 3 and 4).
+
+A scorer takes word vectors `[rows, hidden]`. Connections are scored as a product of two projections,
+and types only at the pairs asked for, so nothing of size words x words x hidden or x types is built.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+class Scorer(nn.Module):
+    def connections(self, vectors: Tensor, word_rows: Tensor) -> Tensor:
+        """fp32 [sentences, i, j]"""
+        of_i, of_j = (F.embedding(word_rows, side) for side in self.connection_sides(vectors))
+        return (of_i @ of_j.mT).float()
+
+    def connection_sides(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        raise NotImplementedError
+
+    def types(self, vectors: Tensor, i_rows: Tensor, j_rows: Tensor) -> Tensor:
+        """fp32 [pairs, types]"""
+        raise NotImplementedError
+
+
+class BilinearScorer(Scorer):
+    """The paper's: `h_j' W h_i` and `W (h_i ++ h_j)`, the latter split into `W_a h_i + W_b h_j`."""
+
+    def __init__(self, hidden: int, types: int) -> None:
+        super().__init__()
+        # W is this weight over the root of the width, so that one learning rate suits every width.
+        self.scale = hidden**-0.5
+        self.connection = nn.Linear(hidden, hidden, bias=False)
+        self.type_halves = nn.Linear(hidden, 2 * types, bias=False)
+
+    def connection_sides(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        return self.connection(vectors) * self.scale, vectors
+
+    def types(self, vectors: Tensor, i_rows: Tensor, j_rows: Tensor) -> Tensor:
+        of_i, of_j = self.type_halves(vectors).float().chunk(2, dim=1)
+        return of_i.index_select(0, i_rows) + of_j.index_select(0, j_rows)
+
+
+class BiaffineScorer(Scorer):
+    """The released code's option (after Dozat and Manning 2017): an MLP for each side, then a biaffine form."""
+
+    def __init__(self, hidden: int, types: int, connection_size: int = 500, type_size: int = 100) -> None:
+        super().__init__()
+        self.scale = connection_size**-0.5
+        self.connection_mlps = nn.Sequential(nn.Linear(hidden, 2 * connection_size), nn.LeakyReLU(0.1))
+        self.connection = nn.Linear(connection_size, connection_size)
+        self.type_mlps = nn.Sequential(nn.Linear(hidden, 2 * type_size), nn.LeakyReLU(0.1))
+        self.type_forms = nn.Linear(type_size, types * (type_size + 1))
+
+    def connection_sides(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        of_i, of_j = self.connection_mlps(vectors).chunk(2, dim=1)
+        return self.connection(of_i) * self.scale, of_j
+
+    def types(self, vectors: Tensor, i_rows: Tensor, j_rows: Tensor) -> Tensor:
+        of_i, of_j = self.type_mlps(vectors).chunk(2, dim=1)
+        of_j = F.pad(of_j, (0, 1), value=1.0).index_select(0, j_rows)
+        forms = self.type_forms(of_i).index_select(0, i_rows).unflatten(1, (-1, of_j.shape[1]))
+        return torch.bmm(forms, of_j[:, :, None]).squeeze(2).float()
+
+
+SCORERS = {"bilinear": BilinearScorer, "biaffine": BiaffineScorer}
+
+
+def candidate_pairs(word_mask: Tensor, order: int) -> Tensor:
+    """[sentences, i, j]: two different real words, or at order 1 a word and the root."""
+    columns = torch.arange(word_mask.shape[1], device=word_mask.device)
+    is_word = word_mask & (columns > 0)
+    return is_word[:, :, None] & (word_mask if order == 1 else is_word)[:, None, :] & (columns != columns[:, None])

@@ -1,0 +1,116 @@
+"""The model and its optimizer under DeepSpeed."""
+
+import functools
+import logging
+import math
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from depmask.errors import UserError, first_line
+from depmask.modeling.devices import compute_dtype
+from depmask.pretrain.batches import Batch, blank, collate
+from depmask.pretrain.deepspeed_config import build_config
+from depmask.pretrain.objective import MaskedDependencyModel
+from depmask.pretrain.ranks import Ranks
+from depmask.pretrain.settings import PretrainSettings
+
+
+def learning_rate_factor(step: int, steps: int, warmup: float, decay: str) -> float:
+    """For steps counted from 1. Neither the first step nor the last is wasted on a rate of zero."""
+    rising = round(warmup * steps)
+    if step <= rising:
+        return step / rising
+    done = (step - 1 - rising) / (steps - rising)
+    return {"linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2, "none": 1.0}[decay]
+
+
+class Engine:
+    def __init__(self, model: MaskedDependencyModel, settings: PretrainSettings, ranks: Ranks) -> None:
+        self.model = model
+        self.ranks = ranks
+        self.dtype = compute_dtype(settings.precision, ranks.device)
+        self.accumulation_steps = settings.accumulation_steps
+        with ranks.together():
+            config = build_config(settings, ranks.size, bf16=self.dtype == torch.bfloat16)
+        self.zero_stage: int = config["zero_optimization"]["stage"]
+        self.shapes = {name: parameter.shape for name, parameter in model.named_parameters()}
+        model.to(ranks.device)
+        _freeze_unused(model, self.blank_batch())
+        # Under ZeRO these have no fp32 copy, so they are kept here for the export.
+        self.frozen = {name: p.detach().cpu().clone() for name, p in model.named_parameters() if not p.requires_grad}
+        if settings.activation_checkpointing:
+            model.encoder.checkpoint_activations()
+        if settings.compile:
+            model.encoder.compile_layers()
+
+        deepspeed = _import_deepspeed(ranks.device)
+        self.optimizer = _adamw(model, settings)
+        try:
+            self.deepspeed = deepspeed.initialize(model=model, optimizer=self.optimizer, config=config)[0]
+        except (ValueError, AssertionError) as error:
+            if not settings.deepspeed_config:
+                raise
+            details = " ".join(str(error).split()[:40]) or first_line(error)
+            raise UserError(f"{settings.deepspeed_config}: DeepSpeed refuses it: {details}") from error
+
+    def step(self, batches: Sequence[Batch], loss_terms: Tensor, rate_factor: float) -> Tensor:
+        """One optimizer step. Returns this rank's part of the [orders, 2] mean losses, still on the device.
+
+        `loss_terms` counts the terms of each mean over the global batch.
+        """
+        for group in self.optimizer.param_groups:
+            group["lr"] = group["peak_lr"] * rate_factor
+        weights = loss_terms.clamp(min=1).reciprocal().float().to(self.ranks.device, non_blocking=True)
+        total = torch.zeros_like(weights)
+        for batch in batches:
+            losses = self.deepspeed(batch) * weights
+            # DeepSpeed averages over ranks and micro-batches, whereas these parts are to be added.
+            self.deepspeed.backward(losses.sum() * (self.ranks.size * self.accumulation_steps))
+            self.deepspeed.step()
+            total += losses.detach()
+        return total
+
+    def blank_batch(self) -> Batch:
+        return collate([blank(len(self.model.heads))], self.model.encoder.tokenizer).to(self.ranks.device)
+
+
+def _adamw(model: MaskedDependencyModel, settings: PretrainSettings) -> torch.optim.AdamW:
+    groups = [
+        {
+            "params": [p for p in module.parameters() if p.requires_grad and (p.ndim > 1) == decays],
+            "weight_decay": settings.weight_decay * decays,
+            "peak_lr": rate,
+        }
+        for module, rate in ((model.encoder, settings.learning_rate), (model.heads, settings.head_learning_rate))
+        for decays in (True, False)
+    ]
+    return torch.optim.AdamW([group for group in groups if group["params"]], fused=True)
+
+
+def _freeze_unused(model: nn.Module, batch: Batch) -> None:
+    """ZeRO needs a gradient for every trained parameter, and some, such as BERT's pooler, never get one."""
+    reached, frontier = set(), [model(batch).grad_fn]
+    while frontier:
+        if (node := frontier.pop()) and node not in reached:
+            reached.add(node)
+            frontier += [parent for parent, _ in node.next_functions]
+    used = {node.variable for node in reached if hasattr(node, "variable")}
+    for parameter in model.parameters():
+        parameter.requires_grad_(parameter in used)
+
+
+@functools.cache
+def _import_deepspeed(device: torch.device) -> Any:
+    os.environ["DS_ACCELERATOR"] = device.type
+    import deepspeed
+
+    # It would compile this op on first use, which takes minutes and a C++ compiler.
+    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    deepspeed.logger.handlers = [logging.StreamHandler(sys.stderr)]
+    deepspeed.logger.setLevel(logging.ERROR)
+    return deepspeed

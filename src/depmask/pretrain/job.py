@@ -1,0 +1,117 @@
+"""Sets a pretraining run up, fresh or resumed, and runs it."""
+
+import dataclasses
+import logging
+import math
+from typing import Any
+
+import torch
+import yaml
+
+from depmask import storage
+from depmask.errors import UserError
+from depmask.modeling.dependency_model import HEADS_CONFIG, HeadsConfig, read_heads_config
+from depmask.modeling.encoder import ENCODER_FOLDER, WordEncoder
+from depmask.pretrain.checkpoints import Checkpoint, Checkpoints
+from depmask.pretrain.dataset import ShardDataset
+from depmask.pretrain.engine import Engine
+from depmask.pretrain.objective import MaskedDependencyModel
+from depmask.pretrain.plan import require_dealable
+from depmask.pretrain.ranks import Ranks
+from depmask.pretrain.run_record import FIXED, RECIPE, changes, require_same, run_record
+from depmask.pretrain.settings import PretrainSettings
+from depmask.pretrain.state import restore_state, state_shapes
+from depmask.pretrain.trainer import Trainer
+
+logger = logging.getLogger(__name__)
+
+
+def pretrain(settings: PretrainSettings) -> dict[str, Any] | None:
+    """Every rank calls this. The leading one gets a summary."""
+    ranks = Ranks(settings.timeout)
+    with ranks.together():
+        dataset = open_dataset(settings, ranks)
+        steps = settings.steps or math.ceil(dataset.sentences / settings.batch_size)
+        settings = dataclasses.replace(settings, steps=steps, local_rank=None)
+        if any(step > steps for step in settings.export_steps):
+            raise UserError(f"--export-steps has {max(settings.export_steps)}, but the run has only {steps} steps")
+        run = run_record(settings, dataset.manifest)
+        finished = ranks.leads and _is_finished(settings.output, run)
+        checkpoint = _find_checkpoint(settings.output, run) if ranks.leads and not finished else None
+    finished, dataset.start_step = ranks.gather((finished, checkpoint.step if checkpoint else 0))[0]
+    dataset.steps = steps
+    summary: dict[str, Any] = {"encoder": storage.join(settings.output, ENCODER_FOLDER), "steps": steps}
+    if finished:
+        logger.info("%s is already trained", summary["encoder"])
+        return summary if ranks.leads else None
+
+    with ranks.together():
+        model = build_model(settings, dataset)
+    engine = Engine(model, settings, ranks)
+    with ranks.together():
+        if checkpoint and {key: value.shape for key, value in checkpoint.state.items()} != state_shapes(engine):
+            raise UserError(f"{checkpoint.url} does not fit {settings.encoder}, which has changed since")
+        if ranks.leads:
+            content = yaml.safe_dump(dataclasses.asdict(settings), sort_keys=False)
+            storage.write_bytes(storage.join(settings.output, "settings.yaml"), content.encode())
+    if dataset.start_step:
+        logger.info("resuming from step %d", dataset.start_step)
+        restore_state(engine, checkpoint.state if checkpoint else {}, dataset.start_step)
+    del checkpoint
+    logger.info(
+        "%s sentences to train on, %s held out; %d x %s, %s, ZeRO stage %d",
+        *(f"{count:,}" for count in (dataset.sentences, dataset.manifest.sentences - dataset.sentences)),
+        *(ranks.size, ranks.device.type, str(engine.dtype).removeprefix("torch."), engine.zero_stage),
+    )
+    summary |= Trainer(settings, engine, dataset, steps).run()
+    return summary if ranks.leads else None
+
+
+def open_dataset(settings: PretrainSettings, ranks: Ranks) -> ShardDataset:
+    require_dealable(settings.batch_size, ranks.size, settings.accumulation_steps)
+    return ShardDataset(
+        settings.shards,
+        batch_size=settings.batch_size,
+        max_order=settings.max_order,
+        seed=settings.seed,
+        rank=ranks.rank,
+        world_size=ranks.size,
+        held_out=settings.held_out,
+    )
+
+
+def build_model(settings: PretrainSettings, dataset: ShardDataset) -> MaskedDependencyModel:
+    torch.manual_seed(settings.seed)
+    encoder = WordEncoder.load(settings.encoder, random_init=settings.random_init, dropout=settings.dropout)
+    config = HeadsConfig(
+        types=dataset.types,
+        scorer=settings.scorer,
+        connection_loss=settings.connection_loss,
+        teacher=dataset.manifest.parser,
+        run=run_record(settings, dataset.manifest),
+    )
+    return MaskedDependencyModel(encoder, config)
+
+
+def _is_finished(output: str, run: dict[str, Any]) -> bool:
+    if not storage.exists(storage.join(output, HEADS_CONFIG)):
+        return False
+    stored = read_heads_config(output).run
+    lengthened = run["steps"] > stored["steps"]
+    require_same(stored, run, FIXED if lengthened else FIXED + RECIPE, output)
+    return not lengthened
+
+
+def _find_checkpoint(output: str, run: dict[str, Any]) -> Checkpoint | None:
+    checkpoints = Checkpoints(output)
+    checkpoint = checkpoints.load_newest()
+    if checkpoint:
+        require_same(checkpoint.run, run, FIXED, output)
+        if checkpoint.step > run["steps"]:
+            raise UserError(f"{output} holds a run at step {checkpoint.step}; give at least that many --steps")
+        if changed := changes(checkpoint.run, run, RECIPE):
+            logger.warning("up to step %d, this run had %s", checkpoint.step, changed)
+    elif storage.list_names(storage.join(output, ENCODER_FOLDER)):
+        raise UserError(f"{output} holds an encoder but no checkpoint to go on from; give another --output")
+    checkpoints.remove_unfinished()
+    return checkpoint

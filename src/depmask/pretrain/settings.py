@@ -1,0 +1,62 @@
+"""The settings of a pretraining run."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from depmask.errors import UserError
+from depmask.settings import REQUIRED, require_at_least, require_fraction, setting
+
+HELD_OUT_SENTENCES = 2000
+
+
+@dataclass(frozen=True, kw_only=True)
+class PretrainSettings:
+    """Train an encoder to recover dependency tuples. Run the same command again to resume."""
+
+    shards: str = setting(REQUIRED, "the corpus that `depmask parse` wrote: a folder, or a gs:// or s3:// URL")
+    output: str = setting(REQUIRED, "the folder or URL for the encoder, checkpoints and metrics")
+
+    encoder: str = setting("google-bert/bert-base-cased", "a model's name on Hugging Face, or its folder")
+    random_init: bool = setting(False, "take only the encoder's shape and tokenizer, with random weights")
+    max_order: Literal[1, 2, 3] = setting(2, "train the orders from 1 up to this one")
+    scorer: Literal["bilinear", "biaffine"] = setting("bilinear", "the paper's equations, or MLPs and a biaffine form")
+    connection_loss: Literal["softmax", "sigmoid"] = setting("softmax", "order 1's; orders 2 and 3 use a sigmoid")
+    dropout: float | None = setting(None, "all the encoder's dropout rates; by default its own")
+
+    steps: int | None = setting(None, "optimizer steps; by default one pass over the corpus")
+    batch_size: int = setting(32, "sentences a step, over all ranks")
+    accumulation_steps: int = setting(1, "micro-batches into which each rank cuts its share of a step")
+    learning_rate: float = setting(5e-5, "the encoder's peak learning rate")
+    head_learning_rate: float = setting(1e-3, "the dependency heads' peak learning rate")
+    warmup: float = setting(0.1, "the share of the steps over which the learning rate rises")
+    decay: Literal["linear", "cosine", "none"] = setting("linear", "how the learning rate then falls to zero")
+    weight_decay: float = setting(0.01, "AdamW's decay, on matrices only")
+    max_grad_norm: float = setting(1.0, "clip the gradient to this norm; 0 turns clipping off")
+    seed: int = setting(0, "fixes the order of the sentences, the new weights and dropout")
+    held_out: int = setting(HELD_OUT_SENTENCES, "about how many sentences to keep out of training, in whole documents")
+
+    zero_stage: Literal[0, 1, 2, 3] | None = setting(None, "by default 0 on one rank and 1 on several")
+    precision: Literal["auto", "fp32", "bf16"] = setting("auto", "auto takes bf16 where the device computes in it")
+    activation_checkpointing: bool = setting(False, "recompute each layer's activations, to save memory")
+    compile: bool = setting(False, "run the encoder's layers through torch.compile, which needs a C++ compiler")
+    deepspeed_config: str | None = setting(None, "a DeepSpeed JSON file laid over the settings, for offload and tuning")
+    loader_workers: int | None = setting(None, "processes that prepare a rank's batches; by default 1 on a GPU, else 0")
+    timeout: int = setting(600, "seconds that a rank waits for the others before it gives up")
+
+    log_every: int = setting(50, "steps between lines of metrics")
+    eval_every: int | None = setting(None, "steps between held-out scores; by default a tenth of the run, 100 to 5000")
+    checkpoint_every: int | None = setting(None, "steps between checkpoints, beside those by the clock")
+    checkpoint_minutes: float = setting(15.0, "minutes between checkpoints")
+    keep_checkpoints: int = setting(2, "how many of the newest checkpoints to keep")
+    export_steps: list[int] = setting([], "steps at which to export the encoder as well, to OUTPUT/exports")
+    peak_tflops: float | None = setting(None, "one rank's peak, for MFU; by default its measured matrix-product rate")
+    local_rank: int | None = setting(None, "set by the deepspeed launcher")
+
+    def __post_init__(self) -> None:
+        require_at_least(1, self, "steps", "batch_size", "accumulation_steps", "timeout", "keep_checkpoints")
+        require_at_least(1, self, "log_every", "eval_every", "checkpoint_every")
+        require_at_least(0, self, "learning_rate", "head_learning_rate", "weight_decay", "max_grad_norm", "seed")
+        require_at_least(0, self, "held_out", "loader_workers", "checkpoint_minutes", "peak_tflops")
+        require_fraction(self, "dropout", "warmup")
+        if any(step < 1 for step in self.export_steps):
+            raise UserError("--export-steps counts from 1")

@@ -1,0 +1,146 @@
+"""The training loop."""
+
+import logging
+import math
+import signal
+import time
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from depmask import storage
+from depmask.errors import UserError
+from depmask.pretrain.batches import Batch, stream_batches
+from depmask.pretrain.checkpoints import Checkpoints, diverged
+from depmask.pretrain.dataset import ShardDataset
+from depmask.pretrain.engine import Engine, learning_rate_factor
+from depmask.pretrain.evaluation import HeldOut
+from depmask.pretrain.export import export
+from depmask.pretrain.metrics_log import MetricsLog
+from depmask.pretrain.settings import PretrainSettings
+from depmask.pretrain.state import gather_state, gather_weights
+from depmask.pretrain.throughput import Throughput, flops_per_token, matrix_product_flops
+
+logger = logging.getLogger(__name__)
+
+
+class Trainer:
+    def __init__(self, settings: PretrainSettings, engine: Engine, dataset: ShardDataset, steps: int) -> None:
+        self._settings, self._engine, self._dataset, self._steps = settings, engine, dataset, steps
+        self._ranks = ranks = engine.ranks
+        self._eval_every = settings.eval_every or min(5000, 100 * math.ceil(steps / 1000))
+        with ranks.together():
+            micro_batch = settings.batch_size // ranks.size // settings.accumulation_steps
+            self._held_out = HeldOut(engine, dataset.held_out_sentences(), micro_batch)
+            self._log = MetricsLog(settings.output, dataset.start_step, steps) if ranks.leads else None
+        peak = (settings.peak_tflops or 0) * 1e12 or matrix_product_flops(ranks.device, engine.dtype)
+        self._throughput = Throughput(ranks, flops_per_token(engine.model.encoder), peak)
+        self._stop_signal = 0
+        self._saved_at = time.monotonic()
+        # Checked only now and then, since reading it would make the host wait for the device.
+        self._loss_since_check = torch.zeros((), device=ranks.device)
+
+    def run(self) -> dict[str, float]:
+        """Train to the last step and export; or, on SIGTERM or Ctrl-C, checkpoint and exit with 128 + the signal."""
+        handlers = {number: signal.signal(number, self._ask_to_stop) for number in (signal.SIGTERM, signal.SIGINT)}
+        try:
+            scores = self._train()
+            self._export(self._steps, scores, self._settings.output)
+            return scores
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+            if self._log:
+                self._log.close()
+
+    def _ask_to_stop(self, number: int, _frame: object) -> None:
+        self._stop_signal = number
+        # A second Ctrl-C does not wait for the checkpoint.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def _train(self) -> dict[str, float]:
+        settings, engine, device = self._settings, self._engine, self._ranks.device
+        workers = int(device.type == "cuda") if settings.loader_workers is None else settings.loader_workers
+        tokenizer = engine.model.encoder.tokenizer
+        stream = stream_batches(self._dataset, tokenizer, settings.accumulation_steps, workers, device)
+        scores = None
+        for step in range(self._dataset.start_step + 1, self._steps + 1):
+            batches, loss_terms, stop, save_by_clock = self._agree_on_step(stream)
+            # Dropout depends on the step alone, so a resumed run needs no stored random state.
+            torch.manual_seed(np.random.SeedSequence([settings.seed, step, self._ranks.rank]).generate_state(1)[0])
+            factor = learning_rate_factor(step, self._steps, settings.warmup, settings.decay)
+            losses = engine.step(batches, loss_terms, factor)
+            self._loss_since_check += losses.sum()
+            scores = self._report(step, losses, factor)
+            with self._throughput.paused():
+                # Before the checkpoint: a run that resumes from it will not pass this step again.
+                if step in settings.export_steps:
+                    self._export(step, scores, storage.join(settings.output, "exports", f"step-{step:08d}"))
+                every = settings.checkpoint_every
+                if stop or save_by_clock or step == self._steps or (every and step % every == 0):
+                    self._checkpoint(step)
+            if stop and step < self._steps:
+                logger.warning("stopped with a checkpoint at step %d; run the same command to go on", step)
+                raise SystemExit(128 + (self._stop_signal or signal.SIGTERM))
+        return scores or self._held_out.scores()
+
+    def _agree_on_step(self, stream: Iterator[list[Batch]]) -> tuple[list[Batch], Tensor, bool, bool]:
+        """The step's one exchange on the host: its loss terms, and whether any rank has failed or must stop or save."""
+        start, error = time.perf_counter(), None
+        try:
+            batches = next(stream)
+        except UserError as caught:
+            batches, error = [self._engine.blank_batch()], caught
+        self._throughput.count(batches, time.perf_counter() - start)
+        terms = self._engine.model.loss_terms(batches)
+        save_is_due = time.monotonic() - self._saved_at >= 60 * self._settings.checkpoint_minutes
+        flags = torch.tensor([error is not None, bool(self._stop_signal), save_is_due])
+        totals = self._ranks.sum(torch.cat([flags, terms.flatten()]))
+        failed, stop, save = totals[:3].bool().tolist()
+        if failed:
+            self._ranks.fail_together(error)
+        return batches, totals[3:].view_as(terms), stop, save
+
+    def _report(self, step: int, losses: Tensor, rate_factor: float) -> dict[str, float]:
+        """Log the step if it is due. Returns the held-out scores, if they were due too."""
+        settings = self._settings
+        evaluates = step % self._eval_every == 0 or step in (1, self._steps, *settings.export_steps)
+        if self._log:
+            self._log.advance()
+        if not evaluates and step % settings.log_every:
+            return {}
+        self._require_finite_losses(step)
+        by_order = self._ranks.sum(losses).sum(1).tolist()
+        figures = {"loss": sum(by_order)} | {f"order{k}_loss": loss for k, loss in enumerate(by_order, start=1)}
+        figures |= {"learning_rate": settings.learning_rate * rate_factor} | self._throughput.report()
+        figures["epoch"] = step * settings.batch_size / self._dataset.sentences
+        with self._throughput.paused():
+            scores = self._held_out.scores() if evaluates else {}
+        if not math.isfinite(scores.get("held_out_loss", 0)):
+            raise diverged(step)
+        if self._log:
+            self._log.write(step, figures | scores)
+        return scores
+
+    def _require_finite_losses(self, step: int) -> None:
+        if not self._ranks.sum(self._loss_since_check).isfinite():
+            raise diverged(step)
+        self._loss_since_check.zero_()
+
+    def _checkpoint(self, step: int) -> None:
+        self._require_finite_losses(step)
+        state = gather_state(self._engine)
+        with self._ranks.together():
+            if self._log:
+                self._log.sync()
+                run = self._engine.model.config.run
+                Checkpoints(self._settings.output).save(step, run, state, self._settings.keep_checkpoints)
+        self._saved_at = time.monotonic()
+
+    def _export(self, step: int, scores: dict[str, float], url: str) -> None:
+        weights = gather_weights(self._engine)
+        with self._ranks.together():
+            if self._ranks.leads:
+                export(self._engine.model, weights, step, scores, url)

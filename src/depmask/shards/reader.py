@@ -1,0 +1,45 @@
+"""Reads one row group of a shard by byte range, checked and retried."""
+
+import logging
+import time
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from depmask import storage
+from depmask.errors import UserError, first_line
+from depmask.shards.manifest import ShardEntry
+
+logger = logging.getLogger(__name__)
+
+# On top of the storage clients' own quick retries, these ride out an outage of about a minute.
+REMOTE_RETRY_SECONDS = (1.0, 4.0, 16.0, 40.0)
+LOCAL_RETRY_SECONDS = (0.5,)
+
+
+def read_row_group(corpus: str, shard: ShardEntry, index: int, columns: Sequence[str]) -> pa.Table:
+    """Only the footer and the named columns of that row group are fetched."""
+    url = storage.join(corpus, shard.name)
+    filesystem, path = storage.resolve(url)
+    pauses = list(LOCAL_RETRY_SECONDS if storage.is_local(url) else REMOTE_RETRY_SECONDS)
+    while True:
+        try:
+            with filesystem.open(path, "rb", cache_type="none") as stream:
+                parquet = pq.ParquetFile(stream, page_checksum_verification=True, pre_buffer=True)
+                table = parquet.read_row_group(index, columns=list(columns), use_threads=False)
+                if stream.size != shard.bytes or len(table) != shard.row_groups[index]:
+                    raise UserError(f"{url}: not the file that the manifest lists; run `depmask verify {corpus}`")
+            return table
+        except FileNotFoundError:
+            raise UserError(f"{url}: listed in the manifest but missing; run `depmask verify {corpus}`") from None
+        except UserError:
+            raise
+        except Exception as error:  # each storage client has its own family of errors, and Arrow wraps them
+            if not pauses:
+                raise UserError(
+                    f"{url}: row group {index} is damaged or out of reach ({first_line(error)}); "
+                    f"run `depmask verify {corpus}`"
+                ) from error
+            logger.debug("%s: %s; trying again", url, first_line(error))
+            time.sleep(pauses.pop(0))
