@@ -13,11 +13,13 @@ from depmask.errors import UserError
 
 _ID = re.compile(r'\sid="([^"]*)"')
 _TITLE = re.compile(r'\stitle="(.*)"')  # quotation marks in a title are not escaped
+_ENTITY = re.compile(r"&#?\w{2,8};")  # html.unescape alone also takes "&not" out of "R&notes"
 _PLACEHOLDER = re.compile(r"\b(?:formula|codice)_\d+")
 # Where WikiExtractor left out a template: "an area of ." or, in later releases, "an area of." and "At, the".
 _GAP = re.compile(
     r"\b(?:(?:of|at|to|by|is|was|about|from|and|or|than|the|a|an|in|over|as) (?=[,;)]|\.(?: (?!\.)|$)| )"
-    r"|(?:At|With|the|approximately|than|(?:area|height|length|depth|elevation|altitude|distance|speed) of)(?=[,.](?: |$)))"
+    r"|(?:At|With|the|approximately|than|(?:area|height|length|depth|elevation|altitude|distance|speed) of)"
+    r"(?=[,.](?: |$)))"
 )
 
 
@@ -55,9 +57,13 @@ def _read_element(header: str, text: str, place: str, sample: float) -> Iterator
         yield from mend_document(document_id, title, text, place)
 
 
+def _unescape(text: str) -> str:
+    return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+
+
 def mend_document(document_id: str, title: str, text: str, place: str) -> Iterator[Document | Drop]:
-    title = html.unescape(title)
-    lines = marks.remove_controls(html.unescape(text)).strip().splitlines()
+    title = _unescape(title)
+    lines = marks.remove_controls(_unescape(text)).strip().splitlines()
     if lines and lines[0].strip() == title:
         del lines[0]
     marked = (_GAP.sub(rf"\g<0>{marks.UNKNOWN}", _PLACEHOLDER.sub(marks.FORMULA, line)) for line in lines)

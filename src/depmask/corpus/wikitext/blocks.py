@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from depmask.corpus.wikitext.inline import render_inline
-from depmask.corpus.wikitext.marks import HOLES, NOTE, UNFINISHED
+from depmask.corpus.wikitext.marks import HOLES, NOTE, QUOTATION, UNFINISHED
 
 _END_MATTER = re.compile(
     r"(?i)see also|(?:notes and )?references?(?: and .*)?|(?:foot|end)notes|citations|(?:select(?:ed)? )?bibliography"
@@ -14,6 +14,7 @@ _END_MATTER = re.compile(
 _TOP_LEVEL_END_MATTER = re.compile(r"(?i)notes|sources")
 _SWITCH = re.compile(r"__[A-Z]{3,30}__")
 _BOLD_HEADING = re.compile(r"'''[^']*+(?<![.!?])''':?")
+_HATNOTE = re.compile(r"(?i)'*+(?:main articles?|see also)'*+:")
 _ONLY_HOLES = re.compile(rf"[{HOLES}][{HOLES}{NOTE}\s.,;]*+")
 _CLOSERS = f"\"'”’)]» {NOTE}{HOLES}"
 _LOWERCASE_WORD = re.compile(r"[a-z]++\b")
@@ -35,7 +36,7 @@ def find_paragraphs(wikitext: str) -> list[str]:
             paragraphs[-1] += UNFINISHED
             paragraphs.append(UNFINISHED + block)
         elif is_text:
-            paragraphs.append(UNFINISHED + block if previous == _DISPLAY and _LOWERCASE_WORD.match(block) else block)
+            paragraphs.append(UNFINISHED + block if previous != _HEADING and _LOWERCASE_WORD.match(block) else block)
         previous = block
     return paragraphs
 
@@ -54,10 +55,17 @@ def _rendered_blocks(wikitext: str) -> Iterator[str]:
             lines.append(line)
             continue
         if lines:
-            yield from filter(None, map(str.strip, render_inline(lines).split("\n")))
+            yield from _set_off_quotations(render_inline(lines))
             lines = []
         if line:
             yield line
+
+
+def _set_off_quotations(text: str) -> list[str]:
+    """A block quotation is a paragraph of its own, unless a sentence runs on into it."""
+    parts = [part.strip(f" {NOTE}") for part in text.split(QUOTATION)]
+    joined = "".join(part + ("\n" if _is_finished(part) or part.endswith(":") else " ") for part in parts)
+    return [paragraph for line in joined.split("\n") if (paragraph := line.strip().strip(f" {NOTE}"))]
 
 
 def _article_lines(wikitext: str) -> Iterator[str]:
@@ -85,7 +93,7 @@ def _article_lines(wikitext: str) -> Iterator[str]:
                 yield ""
         elif line[0] in "*#:;|!" or (raw[0] == " " and line[0] not in HOLES):
             yield _DISPLAY
-        elif line.startswith("----") or _BOLD_HEADING.fullmatch(line):
+        elif line.startswith("----") or _BOLD_HEADING.fullmatch(line) or _HATNOTE.match(line):
             yield _HEADING
         else:
             yield line

@@ -78,7 +78,8 @@ def _prune_template(template: str) -> str:
 def _prune_link(link: str) -> str:
     match = _NO_PROSE_LINK.match(link)
     if not match:
-        return _one_line(link)
+        # MediaWiki shows a link around a link as brackets, and the parser can take exponential time over it.
+        return BROKEN if "[[" in link[2:] else _one_line(link)
     return ASIDE if match["picture"] and not _FLOATING.search(link) else NOTE
 
 

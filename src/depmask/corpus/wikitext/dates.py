@@ -47,6 +47,11 @@ def _as_of(arguments: Arguments) -> str:
     return " ".join(filter(None, words)) + arguments.get("post")
 
 
+def _old_style(arguments: Arguments) -> str:
+    day, year = arguments.require("1"), arguments.require("2")
+    return f"{day}, {year}" if day[-1].isdigit() else f"{day} {year}"
+
+
 def _abbreviated(abbreviation: str, arguments: Arguments) -> str:
     return f"{abbreviation} {'–'.join(filter(None, arguments.positional[:2]))}".rstrip()
 
@@ -60,5 +65,6 @@ RENDERERS: dict[str, Callable[[Arguments], str]] = {
     **dict.fromkeys(("circa", "c.", "ca", "c"), functools.partial(_abbreviated, "c.")),
     **dict.fromkeys(("floruit", "fl", "fl."), functools.partial(_abbreviated, "fl.")),
     **dict.fromkeys(("reign", "r."), functools.partial(_abbreviated, "r.")),
+    **dict.fromkeys(("oldstyledate", "old style date"), _old_style),
     "date": _date,
 }

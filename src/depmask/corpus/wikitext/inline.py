@@ -13,10 +13,11 @@ from mwparserfromhell.parser.tokenizer import Tokenizer
 from depmask.corpus.wikitext.marks import ASIDE, BROKEN, NOTE, UNKNOWN
 from depmask.corpus.wikitext.templates import render_template
 
+_LONGEST_ENTITY = 32
 _EMPHASIS = re.compile(r"''+")
 # The bold name that opens an article needs neither a box before it nor a pronunciation after it.
 _BEFORE_NAME = re.compile(rf"[{UNKNOWN}{ASIDE}{NOTE} ]++(?=''')")
-_AFTER_NAME = re.compile(rf"'''[ {NOTE}]*+{ASIDE}(?:[ ,{NOTE}]*+(?:or )?{ASIDE})*+")
+_AFTER_NAME = re.compile(rf"'''(?<=[^\s]''')(?<!^'{{5}})[ {NOTE}]*+{ASIDE}(?:[ ,{NOTE}]*+(?:or )?{ASIDE})*+")
 _OPENERS = {tokens.TemplateOpen, tokens.WikilinkOpen, tokens.ExternalLinkOpen, tokens.HTMLEntityStart}
 _SEPARATORS = {tokens.TemplateParamSeparator, tokens.WikilinkSeparator, tokens.ExternalLinkSeparator}
 _CLOSERS = {tokens.TemplateClose, tokens.WikilinkClose, tokens.ExternalLinkClose, tokens.HTMLEntityEnd}
@@ -32,7 +33,7 @@ class _Construct:
 
 
 def render_inline(lines: list[str]) -> str:
-    """A block quotation is set off by line breaks."""
+    """A line break follows a block quotation."""
     if box := _BEFORE_NAME.match(lines[0]):
         lines = [lines[0][box.end() :], *lines[1:]]
     # After a space, nothing is read as a list or a heading.
@@ -68,7 +69,7 @@ def _render(construct: _Construct) -> str:
     if kind is tokens.WikilinkOpen:
         return rest[0] if rest and rest[0] else head.strip().removeprefix(":")
     if kind is tokens.HTMLEntityStart:
-        return html.unescape(f"&{head};").replace("\n", " ")
+        return html.unescape(f"&{head};").replace("\n", " ") if len(head) <= _LONGEST_ENTITY else BROKEN
     if kind is tokens.ExternalLinkOpen:
         # In brackets and with no label, it is shown as a footnote's number.
         return "".join(rest) or (NOTE if construct.opener["brackets"] else head)

@@ -11,6 +11,8 @@ UNFINISHED = "\x04"
 ASIDE = "\x05"
 # A footnote, a maintenance tag or a picture: the sentence is whole without it.
 NOTE = "\x06"
+# A block quotation starts here.
+QUOTATION = "\x07"
 
 DROP_REASONS = {
     UNKNOWN: "unknown_template",

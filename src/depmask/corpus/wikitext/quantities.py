@@ -14,7 +14,7 @@ _RANGES = {
     **dict.fromkeys(("-", "–"), "–"),
     **dict.fromkeys(("to", "to(-)"), " to "),
     **dict.fromkeys(("and", "and(-)", "&"), " and "),
-    **dict.fromkeys(("by", "x", "×"), " by "),
+    **dict.fromkeys(("by", "x", "xx", "×", "*"), " by "),
     **dict.fromkeys(("+/-", "±"), " ± "),
     "or": " or ",
     ",": ", ",

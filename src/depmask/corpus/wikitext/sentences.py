@@ -20,9 +20,10 @@ _OPENING_WORDS = "The|A|An|It|Its|In|On|At|He|She|They|His|Her|Their|This|These|
 # A template stuck to a full stop is a footnote, and one before a sentence's evident first word is a box.
 _BETWEEN_SENTENCES = re.compile(
     rf"(?:(?<=[.!?])|(?<=[.!?]{_CLOSER}))[{UNKNOWN}{ASIDE}]++(?= [A-Z\"“]|$)"
-    rf"|(?:^|(?<=[.!?] ))(?:(?:{ASIDE} ?){{1,9}}+(?=[A-Z])|(?:[{UNKNOWN}{ASIDE}] ?){{1,9}}+(?=(?:{_OPENING_WORDS})[ ,]))"
+    rf"|(?:^|(?<=[.!?] ))(?:(?:{ASIDE} ?){{1,9}}+(?=[A-Z])"
+    rf"|(?:[{UNKNOWN}{ASIDE}] ?){{1,9}}+(?=(?:{_OPENING_WORDS})[ ,]))"
 )
-_BOUNDARY_OR_BRACKET = re.compile(rf"[.!?](?={_CLOSER}{{0,3}}+( )[\"'“‘(\[]?+([\w{HOLES}]))|[()]")
+_BOUNDARY_OR_BRACKET = re.compile(rf"[.!?](?=(?P<closers>{_CLOSER}{{0,3}}+) [\"'“‘(\[]?+(?P<next>[\w{HOLES}]))|[()]")
 _ABBREVIATION = re.compile(
     r"(?:\b(?:[A-Za-z]|Mrs?|Ms|Dr|Prof|Rev|Hon|Sts?|Mt|Ft|Gen|Col|Capt|Cmdr|Lt|Maj|Sgt|Adm|Gov|Sen|Rep|Pres|Jr|Sr|Co|Corp"
     r"|Inc|Ltd|Bros|[Nn]os?|[Vv]ols?|[Ff]igs?|[Cc]h|Op|Art|pp|ca|cf|vs|viz|al|approx|est|fl|lit|ed|Ph|Jan|Feb|Aug|Sept?|Oct"
@@ -73,16 +74,16 @@ def _split_sentences(paragraph: str) -> Iterator[str]:
     """In doubt this does not split: that costs a sound sentence, where a wrong split would keep half a broken one."""
     balanced = paragraph.count("(") == paragraph.count(")")
     start = depth = 0
-    waiting = None  # a full stop inside brackets ends a sentence only if they close right after it
     for match in _BOUNDARY_OR_BRACKET.finditer(paragraph):
         if match[0] in "()":
             depth = max(depth + (1 if match[0] == "(" else -1), 0) if balanced else 0
-        elif not match[2].islower() and (
-            not _ABBREVIATION.search(paragraph, max(match.start() - 8, 0), match.start())
-            or _EVIDENT_START.match(paragraph, match.start(2))
-        ):
-            waiting = match.start(1)
-        if waiting and not depth and match.end() <= waiting:
-            yield paragraph[start:waiting]
-            start, waiting = waiting + 1, None
+        elif depth <= match["closers"].count(")") and _ends_sentence(paragraph, match):
+            yield paragraph[start : match.end("closers")]
+            start = match.end("closers") + 1
     yield paragraph[start:]
+
+
+def _ends_sentence(paragraph: str, stop: re.Match[str]) -> bool:
+    if _ABBREVIATION.search(paragraph, max(stop.start() - 8, 0), stop.start()):
+        return bool(_EVIDENT_START.match(paragraph, stop.start("next")))
+    return not stop["next"].islower()

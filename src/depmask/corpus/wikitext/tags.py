@@ -2,7 +2,7 @@
 
 import re
 
-from depmask.corpus.wikitext.marks import ASIDE, BROKEN, FORMULA, NOTE, UNKNOWN
+from depmask.corpus.wikitext.marks import ASIDE, BROKEN, FORMULA, NOTE, QUOTATION, UNKNOWN
 
 _LIST_LINE = "\n*"
 _BLOCK = f"{_LIST_LINE}\n{NOTE}"
@@ -53,6 +53,8 @@ def strip_tags(wikitext: str) -> str:
             position = len(wikitext) if end < 0 else end + 3
             # A comment alone on its line takes the line along, and so does not end the paragraph.
             position += pieces[-1].endswith("\n") and wikitext.startswith("\n", position)
+        elif name == "blockquote" and not tag[1]:
+            pieces.append(QUOTATION)
         elif name in _TRANSPARENT:
             pieces.append(_TRANSPARENT[name])
         elif name not in _CLOSING:

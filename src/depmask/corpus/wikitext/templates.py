@@ -7,7 +7,7 @@ from importlib import resources
 
 from depmask.corpus.wikitext import dates, names, quantities
 from depmask.corpus.wikitext.arguments import Arguments, Unrenderable
-from depmask.corpus.wikitext.marks import ASIDE, FORMULA, NOTE, UNKNOWN
+from depmask.corpus.wikitext.marks import ASIDE, FORMULA, NOTE, QUOTATION, UNKNOWN
 from depmask.corpus.wikitext.tags import superscript
 
 Renderer = Callable[[Arguments], str]
@@ -17,10 +17,10 @@ _PLACEHOLDER = re.compile(r"\{([\w |]+)\}")
 _NAME = re.compile(r"\s*+(?:(?:safe)?subst:|template:)?+(formatnum(?=:)|#tag:\s*+ref|[^|]*+)", re.IGNORECASE)
 _FAMILIES = {
     NOTE: re.compile(
-        r"(?:infobox|defaultsort|displaytitle|use \w+ (?:dates|english|spelling)|pp-|efn-|sfn|redirect|other ?uses).*"
+        r"(?:infobox|defaultsort|displaytitle|use \w+ (?:dates|english|spelling)|pp-|efn-|sfn|ref ?harv|redirect|other ?uses).*"
         r"|.*(?:[ -]inline|[ -]needed|-stub|sidebar|navbox|infobox|taxobox)"
     ),
-    ASIDE: re.compile(r"(?:ipa|pron|audio|respell)(?:[-a-z]*)"),
+    ASIDE: re.compile(r"(?:ipa|pron|audio|respell)(?:[-a-z0-9]*)"),
 }
 # Maintenance tags are legion, but nearly all have a date and no other argument that is shown.
 _MAINTENANCE = re.compile(
@@ -37,7 +37,7 @@ def _read_table() -> dict[str, str | Renderer]:
     for line in resources.files(__package__).joinpath("templates.tsv").read_text(encoding="utf-8").splitlines():
         if line and not line.startswith("#"):
             pattern, listed = line.split("\t")
-            pattern = pattern.replace("␣", " ").replace("¶", "\n")
+            pattern = pattern.replace("␣", " ").replace("«", QUOTATION).replace("»", "\n")
             table |= dict.fromkeys(listed.split(", "), _MARKS.get(pattern) or _from_pattern(pattern))
     return table
 

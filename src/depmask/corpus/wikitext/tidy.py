@@ -6,27 +6,32 @@ from depmask.corpus.wikitext.marks import ASIDE, HOLES, NOTE
 
 _INVISIBLE = re.compile("[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
 _NOTE_BETWEEN_WORDS = re.compile(rf"{NOTE}(?<=[\w.,;:!?)]{NOTE}){NOTE}*+(?=[^\W\d]|\()")
+_STOP_AFTER_NOTE = re.compile(rf"{NOTE}(?:(?<=[.!?]{NOTE})|(?<=[.!?][\"”]{NOTE}))[ {NOTE}]{{0,9}}+\.(?!\.)")
 _BRACKETS = re.compile(r"( ?)\(([^()]*+)\)")
 _UNTIDY = re.compile(rf"{ASIDE}|^[\s,;:]|[\s,;:]$|[,;:] ?[,;]|^$")
 _SEPARATOR = re.compile(r"([,;])(?!\d)")
 # Words that mean nothing without the aside, or the lost text, that they lead up to.
 _LEAD_IN = re.compile(
-    r"(?:[:/]|\b(?:[Pp]ronounced|[Pp]ronunciation|IPA|listen|or|and|also|either|as|at|in|of|from|with|like|is|see|the"
-    r"|often|sometimes|[a-z]+ly|US|UK|English|plural|singular))$"
+    r"(?:[:/]|\b(?:[Pp]ronounced|[Pp]ronunciation|IPA|listen|named|called|read|or|and|also|either|as|at|in|of"
+    r"|from|with|like|is|see|the|often|sometimes|[a-z]+ly|US|UK|English|plural|singular))$"
 )
 _CONTINUATION = re.compile(r"(?:or|and|in|for|is|are|when|with|as|by)\b")
 _SPACE_BEFORE_PUNCTUATION = re.compile(r" (?<![.,] )(?=[,;](?: |$)|\.(?: (?!\.)|$))")
 _DOUBLED_PUNCTUATION = re.compile(r"[,;] ?(?=[,;]|\.(?: (?!\.)|$))")
 _EMPTY_SQUARE_BRACKETS = re.compile(rf" \[[ ,;{ASIDE}]*+\]")
+_ASIDE_BEFORE_VERB = re.compile(rf"(?<=\)) ?{ASIDE}(?= (?:is|are|was|were) )")
+_HIDE = str.maketrans(",;", "\x10\x11")
+_REVEAL = str.maketrans("\x0e\x0f\x10\x11", "(),;")
 
 
 def tidy(paragraph: str) -> str:
+    """Remove notes, and asides in brackets. The marks of holes stay."""
     if NOTE in paragraph:
-        paragraph = _NOTE_BETWEEN_WORDS.sub(" ", paragraph).replace(NOTE, "")
+        paragraph = _NOTE_BETWEEN_WORDS.sub(" ", _STOP_AFTER_NOTE.sub("", paragraph)).replace(NOTE, "")
     paragraph = " ".join(_INVISIBLE.sub("", paragraph).split())
     paragraph = _BRACKETS.sub(_tidy_brackets, _EMPTY_SQUARE_BRACKETS.sub("", paragraph))
-    if ASIDE in paragraph or "()" in paragraph:
-        paragraph = _tidy_outer_brackets(paragraph)
+    if ASIDE in paragraph or "(;" in paragraph or "(," in paragraph:
+        paragraph = _ASIDE_BEFORE_VERB.sub("", _tidy_outer_brackets(paragraph))
     return _DOUBLED_PUNCTUATION.sub("", _SPACE_BEFORE_PUNCTUATION.sub("", paragraph)).strip()
 
 
@@ -34,10 +39,6 @@ def _tidy_outer_brackets(paragraph: str) -> str:
     """Tidy the brackets that hold other brackets, by hiding the inner ones meanwhile."""
     hidden = _BRACKETS.sub(lambda inner: f"{inner[1]}\x0e{inner[2].translate(_HIDE)}\x0f", paragraph)
     return _BRACKETS.sub(_tidy_brackets, hidden).translate(_REVEAL)
-
-
-_HIDE = str.maketrans(",;", "\x10\x11")
-_REVEAL = str.maketrans("\x0e\x0f\x10\x11", "(),;")
 
 
 def _tidy_brackets(match: re.Match[str]) -> str:
