@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.attention.varlen import varlen_attn
 from transformers import AttentionInterface
 
+from depmask.modeling.dropout import dropout
 from depmask.modeling.packing import Buckets, PackedBatch
 
 PACKED_ATTENTION = "depmask_packed"
@@ -46,9 +47,12 @@ def _has_varlen_kernel(value: Tensor) -> bool:
 
 
 def _bucketed_attention(
-    query: Tensor, key: Tensor, value: Tensor, buckets: Buckets, scaling: float, dropout: float, window: int | None
+    query: Tensor, key: Tensor, value: Tensor, buckets: Buckets, scaling: float, rate: float, window: int | None
 ) -> Tensor:
-    padded = [buckets.split(part.index_select(0, buckets.slot_tokens)) for part in (query, key, value)]
+    padded = [
+        buckets.split(_Gather.apply(part, buckets.slot_tokens, buckets.token_slots, None))
+        for part in (query, key, value)
+    ]
     outputs = []
     for is_real, *parts in zip(buckets.split(buckets.slot_is_real), *padded, strict=True):
         visible = is_real[:, None, None, :]
@@ -57,9 +61,34 @@ def _bucketed_attention(
             # Padding sees the whole sentence: a query with nothing to see would give NaN.
             visible = visible & (((columns - columns[:, None]).abs() < window) | ~is_real[:, None, :, None])
         queries, keys, values = (part.transpose(1, 2) for part in parts)
-        output = F.scaled_dot_product_attention(queries, keys, values, visible, dropout, scale=scaling)
+        if rate and not value.is_cuda:
+            # With dropout, torch has only a slow fp32 routine for the CPU.
+            bias = torch.where(visible, 0, -torch.inf).to(values.dtype)
+            output = dropout(torch.add(bias, queries @ keys.mT, alpha=scaling).softmax(-1), rate) @ values
+        else:
+            output = F.scaled_dot_product_attention(queries, keys, values, visible, rate, scale=scaling)
         outputs.append(output.transpose(1, 2).flatten(0, 1))
-    return torch.cat(outputs).index_select(0, buckets.token_slots)
+    return _Gather.apply(torch.cat(outputs), buckets.token_slots, buckets.slot_tokens, buckets.slot_is_real)
+
+
+class _Gather(torch.autograd.Function):
+    """Moves rows between tokens and slots. No gradient passes through padding, so the way back is a gather too."""
+
+    @staticmethod
+    def forward(context: Any, rows: Tensor, index: Tensor, inverse: Tensor, is_real: Tensor | None) -> Tensor:
+        context.save_for_backward(inverse, is_real)
+        return rows.index_select(0, index)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
+        inverse, is_real = context.saved_tensors
+        gradient = gradient.index_select(0, inverse)
+        return (
+            gradient if is_real is None else gradient.mul_(is_real.to(gradient.dtype)[:, None, None]),
+            None,
+            None,
+            None,
+        )
 
 
 AttentionInterface.register(PACKED_ATTENTION, packed_attention)

@@ -17,6 +17,7 @@ from torch.utils.checkpoint import checkpoint
 from depmask import storage
 from depmask.errors import UserError, first_line
 from depmask.modeling.attention import PACKED_ATTENTION
+from depmask.modeling.dropout import use_quick_dropout
 from depmask.modeling.packing import PackedBatch
 from depmask.modeling.tokenization import WordTokenizer
 
@@ -34,6 +35,7 @@ class WordEncoder(nn.Module):
 
     def __init__(self, model: Any, hf_tokenizer: Any, published_config: Any) -> None:
         super().__init__()
+        use_quick_dropout(model)
         self.model = model
         self.hf_tokenizer = hf_tokenizer
         self._published_config = published_config

@@ -57,6 +57,9 @@ class Engine:
                 raise
             details = " ".join(str(error).split()[:40]) or first_line(error)
             raise UserError(f"{settings.deepspeed_config}: DeepSpeed refuses it: {details}") from error
+        if ranks.size == 1 and self.zero_stage == 0:
+            # Or it would copy all gradients into one buffer and back, to average them with nothing.
+            self.deepspeed.enable_backward_allreduce = False
 
     def step(self, batches: Sequence[Batch], loss_terms: Tensor, rate_factor: float) -> Tensor:
         """One optimizer step. Returns this rank's part of the [orders, 2] mean losses, still on the device.

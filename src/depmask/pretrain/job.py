@@ -11,6 +11,7 @@ import yaml
 from depmask import storage
 from depmask.errors import UserError
 from depmask.modeling.dependency_model import HEADS_CONFIG, HeadsConfig, read_heads_config
+from depmask.modeling.devices import keep_freed_memory
 from depmask.modeling.encoder import ENCODER_FOLDER, WordEncoder
 from depmask.pretrain.checkpoints import Checkpoint, Checkpoints
 from depmask.pretrain.dataset import ShardDataset
@@ -45,6 +46,8 @@ def pretrain(settings: PretrainSettings) -> dict[str, Any] | None:
         logger.info("%s is already trained", summary["encoder"])
         return summary if ranks.leads else None
 
+    if ranks.device.type == "cpu":
+        keep_freed_memory()
     with ranks.together():
         model = build_model(settings, dataset)
     engine = Engine(model, settings, ranks)
