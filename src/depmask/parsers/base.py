@@ -87,10 +87,15 @@ class Parser(ABC):
 
     def parse_paragraphs(self, paragraphs: Sequence[str], limits: LengthLimits) -> list[list[Tree | Dropped]]:
         """For each paragraph, what became of each of its sentences."""
-        split = self.split(paragraphs)
-        wanted = [sentence for sentences in split for sentence in sentences if not limits.refuse(sentence)]
+        split = self.run_batched(self.split, paragraphs, [paragraph.count(" ") + 1 for paragraph in paragraphs])
+        wanted = [each for found in split if isinstance(found, list) for each in found if not limits.refuse(each)]
         parsed = iter(self.parse_sentences(wanted))
-        return [[limits.refuse(sentence) or next(parsed) for sentence in sentences] for sentences in split]
+        return [
+            [Dropped(PARSER_ERROR, paragraph, first_line(found))]
+            if isinstance(found, Exception)
+            else [limits.refuse(sentence) or next(parsed) for sentence in found]
+            for paragraph, found in zip(paragraphs, split, strict=True)
+        ]
 
     def parse_words(self, sentences: Sequence[Sequence[str]]) -> list[Tree | None]:
         """One tree over exactly the given words, or None where the parser fails."""

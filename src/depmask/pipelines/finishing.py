@@ -21,10 +21,12 @@ def finish_corpus(job: Job) -> None:
     receipts = list(read_records(urls, ledger.Receipt))
     drops = plan.drops.model_copy(deep=True)
     labels: Counter[str] = Counter()
+    lengths: Counter[int] = Counter()
     for receipt in receipts:
         ledger.require_same_model(output, receipts[0].parser, receipt.parser)
         drops.update(receipt.drops)
         labels.update(receipt.labels)
+        lengths.update(receipt.lengths)
     shards = [receipt.shard for receipt in receipts if receipt.shard]
     kept, failed = sum(shard.rows for shard in shards), count_failures(drops)
     if failed > kept:
@@ -45,6 +47,7 @@ def finish_corpus(job: Job) -> None:
         settings=settings,
         label_counts=_by_frequency(labels),
         drop_counts=_by_frequency(drops.sentence),
+        length_counts=dict(sorted(lengths.items())),
         sentences_seen=plan.drops.sentence.total() + sum(receipt.sentences_seen for receipt in receipts),
         documents=sum(receipt.documents for receipt in receipts),
         document_drop_counts=_by_frequency(drops.document),

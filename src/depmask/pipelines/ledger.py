@@ -46,13 +46,14 @@ class Plan(BaseModel):
 class Receipt(BaseModel):
     """Written after a unit's shard, so its presence means that the unit is done."""
 
-    parser: ParserInfo | None
-    shard: ShardEntry | None
+    parser: ParserInfo | None = None
+    shard: ShardEntry | None = None
     """None if no sentence was kept."""
-    documents: int
-    sentences_seen: int
-    labels: Counter[str]
-    drops: DropCounts
+    documents: int = 0
+    sentences_seen: int = 0
+    labels: Counter[str] = Counter()
+    lengths: Counter[int] = Counter()
+    drops: DropCounts = DropCounts()
 
 
 def unit_name(number: int) -> str:

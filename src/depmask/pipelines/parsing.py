@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-from collections import Counter
 from collections.abc import Iterator
 
 from depmask import storage
@@ -32,9 +31,7 @@ def parse_unit(job: Job, unit: Unit) -> ledger.Receipt:
         return read_record(receipt_url, ledger.Receipt)
     with compressed_writer(storage.join(output, ledger.DROPPED, f"{unit.name}.jsonl.zst")) as stream:
         log = DropLog(stream)
-        receipt = ledger.Receipt(
-            parser=None, shard=None, documents=0, sentences_seen=0, labels=Counter(), drops=DropCounts()
-        )
+        receipt = ledger.Receipt()
         documents = _kept_documents(job, unit, receipt, log)
         if first := next(documents, None):
             receipt.shard = write_shard(output, shard_name, itertools.chain([first], documents))
@@ -49,7 +46,7 @@ def count_failures(drops: DropCounts) -> int:
 
 def _kept_documents(job: Job, unit: Unit, receipt: ledger.Receipt, log: DropLog) -> Iterator[Document]:
     """The documents that keep a tree. Fills in the receipt's counts on the way."""
-    kept, last_failure = 0, ""
+    last_failure = ""
     for window in in_batches(_read_documents(job, unit), WINDOW_WORDS):
         for document, outcomes in zip(window, _outcomes(job, window, receipt), strict=True):
             receipt.sentences_seen += len(outcomes)
@@ -62,13 +59,14 @@ def _kept_documents(job: Job, unit: Unit, receipt: ledger.Receipt, log: DropLog)
                 else:
                     trees.append(outcome)
                     receipt.labels.update(outcome.deprels)
+                    receipt.lengths[len(outcome.words)] += 1
             if trees:
-                kept += len(trees)
                 receipt.documents += 1
                 yield dataclasses.replace(document, trees=trees)
             else:
                 log.add(Drop("document", "no_sentence_kept", f"document {document.id}", document.title))
-    if (failed := count_failures(log.counts)) > kept and failed >= _TELLING_FAILURES:
+    kept, failed = receipt.lengths.total(), count_failures(log.counts)
+    if failed > kept and failed >= _TELLING_FAILURES:
         raise UserError(
             f"the {job.settings.parser} parser failed on {failed} of {failed + kept} sentences of {unit.name}, "
             f"last in {last_failure}; check that the model suits the text"

@@ -43,6 +43,8 @@ class Manifest(BaseModel):
     label_counts: dict[str, int]
     drop_counts: dict[str, int] = {}
     """Dropped sentences by reason."""
+    length_counts: dict[int, int] = {}
+    """Kept sentences by their number of words."""
     sentences_seen: int | None = None
     """The rows of all shards plus the dropped sentences."""
     documents: int | None = None

@@ -14,6 +14,18 @@ from depmask.shards.schema import SCHEMA
 
 ROW_GROUP_ROWS = 1024
 
+_ORDERS = [f"order{order}.list.element" for order in (1, 2, 3)]
+_POSITIONS = ["heads.list.element", *(f"{order}.{field}" for order in _ORDERS for field in "ij")]
+_ENCODING = {
+    "compression": "zstd",
+    "compression_level": 9,
+    "use_dictionary": ["doc_id", "title", "deprels.list.element", *(f"{order}.type" for order in _ORDERS)],
+    # A position's low byte stands alone, where zstd finds the repeats that a dictionary's bit packing hides.
+    "column_encoding": dict.fromkeys(_POSITIONS, "BYTE_STREAM_SPLIT"),
+    "write_statistics": False,
+    "write_page_checksum": True,
+}
+
 
 def write_shard(
     corpus: str, name: str, documents: Iterable[ParsedDocument], row_group_rows: int = ROW_GROUP_ROWS
@@ -21,7 +33,7 @@ def write_shard(
     """Write the documents' trees to the file `name` in the folder `corpus`."""
     sink = pa.BufferOutputStream()
     row_groups, words = [], 0
-    with pq.ParquetWriter(sink, SCHEMA, compression="zstd", compression_level=9, write_page_checksum=True) as writer:
+    with pq.ParquetWriter(sink, SCHEMA, **_ENCODING) as writer:
         for group in _row_groups(documents, row_group_rows):
             table = to_table(group)
             writer.write_table(table, row_group_size=len(table))

@@ -1,0 +1,82 @@
+"""`depmask inspect`"""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from depmask.cli.arguments import parse_settings
+from depmask.errors import UserError
+from depmask.settings import REQUIRED, require_at_least, setting
+from depmask.syntax.drawing import draw_tree
+from depmask.syntax.trees import Tree
+
+_TREES_SHOWN = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class InspectSettings:
+    """Describe a parsed corpus: counts, sizes, labels, lengths and drops. Or print its sentences."""
+
+    corpus: str = setting(REQUIRED, "the output folder of `depmask parse`", positional=True)
+    json: bool = setting(False, "print the description as JSON")
+    trees: bool = setting(False, "draw sentences as trees")
+    conllu: bool = setting(False, "print sentences as CoNLL-U")
+    limit: int | None = setting(None, f"how many sentences; unset: {_TREES_SHOWN} trees, or all as CoNLL-U")
+
+    def __post_init__(self) -> None:
+        require_at_least(1, self, "limit")
+        if self.json + self.trees + self.conllu > 1:
+            raise UserError("give only one of --json, --trees and --conllu")
+        if self.limit and not (self.trees or self.conllu):
+            raise UserError("--limit counts printed sentences; give --trees or --conllu with it")
+
+
+def main(argv: Sequence[str]) -> None:
+    settings = parse_settings("inspect", InspectSettings, argv)
+
+    from depmask.shards.inspection import length_bands, read_sentences, summarize
+    from depmask.shards.manifest import read_manifest
+
+    manifest = read_manifest(settings.corpus)
+    if settings.conllu:
+        _print_conllu(read_sentences(settings.corpus, manifest, settings.limit))
+    elif settings.trees:
+        for source, tree in read_sentences(settings.corpus, manifest, settings.limit or _TREES_SHOWN):
+            print(f"{source['id']}  {source['title']}\n{tree.text}\n{draw_tree(tree)}\n")
+    elif settings.json:
+        print(json.dumps(summarize(manifest), indent=2))
+    else:
+        _print_totals(summarize(manifest))
+        _print_shares("Dropped sentences", manifest.drop_counts)
+        _print_shares("Dropped documents", manifest.document_drop_counts)
+        _print_shares("Words in a sentence", length_bands(manifest.length_counts))
+        _print_shares("Labels", manifest.label_counts)
+
+
+def _print_totals(summary: dict[str, Any]) -> None:
+    parser = summary["parser"]
+    model = f" ({parser['model']})" if parser["model"] else ""
+    print(f"Trees from {parser['name']}{model}, with {parser['label_scheme']} labels")
+    for name in ("shards", "documents", "sentences_seen", "sentences", "words", "bytes"):
+        if summary[name] is not None:
+            each = f"  {summary[name] / summary['sentences']:.1f} a sentence" if name in ("words", "bytes") else ""
+            print(f"  {name.replace('_', ' '):<22}{summary[name]:>15,}{each}")
+
+
+def _print_shares(title: str, counts: Mapping[str, int]) -> None:
+    if counts:
+        print(f"\n{title}")
+    for name, count in counts.items():
+        print(f"  {name:<22}{count:>15,}{count / sum(counts.values()):>8.1%}")
+
+
+def _print_conllu(sentences: Iterable[tuple[dict[str, str], Tree]]) -> None:
+    from depmask.corpus.conllu import format_tree
+
+    document = None
+    for source, tree in sentences:
+        comments = {"newdoc id": source["doc_id"], "title": source["title"]} if source["doc_id"] != document else {}
+        document = source["doc_id"]
+        given = {key: value for key, value in comments.items() if value}
+        print(format_tree(tree, given | {"sent_id": source["id"]}), end="")

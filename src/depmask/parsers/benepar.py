@@ -1,0 +1,114 @@
+"""The paper's route: benepar's constituency trees, turned into dependencies by the Stanford converter."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from depmask.errors import UserError, first_line, require_extra
+from depmask.parsers.base import Parser, ParserOptions, Sentence
+from depmask.parsers.converter import Converter, find_corenlp
+from depmask.parsers.models import download_lock, folder_digest, loading
+from depmask.parsers.splitting import SentenceSplitter
+from depmask.shards.manifest import ParserInfo
+from depmask.syntax.trees import Tree
+
+DEFAULT_MODEL = "benepar_en3"
+_TREEBANK_BRACKETS = str.maketrans({"(": "-LRB-", ")": "-RRB-", "[": "-LSB-", "]": "-RSB-", "{": "-LCB-", "}": "-RCB-"})
+
+
+class BeneparParser(Parser):
+    # A sentence's chart grows with the square of its length.
+    batch_words = 1000
+
+    @classmethod
+    def describe(cls, options: ParserOptions) -> ParserInfo:
+        require_extra("benepar", "benepar")
+        model = options.model or DEFAULT_MODEL
+        splitter = SentenceSplitter.describe()
+        release = f"{folder_digest(_find_model(model))}, {splitter}, {find_corenlp(options.corenlp_jar).name}"
+        return ParserInfo(name="benepar", model=model, label_scheme=options.label_scheme or "stanford", version=release)
+
+    def __init__(self, info: ParserInfo, options: ParserOptions, gpu: int | None) -> None:
+        super().__init__(info, options, gpu)
+        self._converter = Converter(find_corenlp(options.corenlp_jar), info.label_scheme)
+        self._splitter = SentenceSplitter()
+        self._model = ConstituencyModel(options.model or DEFAULT_MODEL, gpu)
+
+    def split(self, paragraphs: Sequence[str]) -> list[list[Sentence]]:
+        return self._splitter.split(paragraphs)
+
+    def parse_batch(self, sentences: Sequence[Sentence]) -> list[Tree]:
+        return [
+            Tree(sentence.words, sentence.spaces, *self._converter.convert(brackets))
+            for sentence, brackets in zip(sentences, self._model.parse(sentences), strict=True)
+        ]
+
+
+class ConstituencyModel:
+    """benepar's model itself, as `benepar.Parser` would take the first GPU whatever it is told."""
+
+    def __init__(self, model: str, gpu: int | None) -> None:
+        from benepar.parse_chart import ChartParser
+
+        supply_tokenizer_method()
+        with loading(model):
+            self._parser = ChartParser.from_trained(str(_find_model(model))).to("cpu" if gpu is None else f"cuda:{gpu}")
+        if self._parser.f_tag is None:
+            raise UserError(f"{model}: predicts no tags, which the converter needs; give one like {DEFAULT_MODEL}")
+
+    def parse(self, sentences: Sequence[Sentence]) -> list[str]:
+        """Penn Treebank brackets, a line for each sentence."""
+        from benepar import InputSentence
+
+        inputs = [
+            InputSentence(words=each.words, space_after=each.spaces, escaped_words=list(map(_escape, each.words)))
+            for each in sentences
+        ]
+        labels, tags = self._parser.decoder.label_from_index, self._parser.tag_from_index
+        return [
+            "(ROOT " + " ".join(map(_brackets, chart.to_tree(given.pos(), labels, tags))) + ")"
+            for given, chart in zip(inputs, self._parser.parse(inputs, return_compressed=True), strict=True)
+        ]
+
+
+def supply_tokenizer_method() -> None:
+    """benepar asks its tokenizer where the special tokens go, by a method that transformers 5 no longer has."""
+    from transformers import PreTrainedTokenizerFast
+
+    def build_inputs_with_special_tokens(tokenizer: Any, ids: list[int]) -> list[int]:
+        probe = tokenizer("a", return_special_tokens_mask=True)
+        is_special = probe["special_tokens_mask"]
+        end = len(is_special) - is_special[::-1].index(0)
+        return [*probe["input_ids"][: is_special.index(0)], *ids, *probe["input_ids"][end:]]
+
+    PreTrainedTokenizerFast.build_inputs_with_special_tokens = build_inputs_with_special_tokens
+
+
+def _escape(word: str) -> str:
+    return "_".join(word.translate(_TREEBANK_BRACKETS).split())
+
+
+def _brackets(node: Any) -> str:
+    return node if isinstance(node, str) else f"({node.label()} {' '.join(map(_brackets, node))})"
+
+
+def _find_model(model: str) -> Path:
+    """A folder, or a released model, which is downloaded the first time."""
+    if Path(model, "benepar_model.bin").is_file():
+        return Path(model)
+    if not model.isidentifier() or Path(model).exists():
+        raise UserError(f"{model}: no benepar_model.bin here; give a model's folder, or a name such as {DEFAULT_MODEL}")
+    from benepar.integrations import downloader
+
+    with download_lock():
+        try:
+            return Path(downloader.locate_model(model))
+        except LookupError:
+            try:
+                downloader.download(model, quiet=True, raise_on_error=True)
+                return Path(downloader.locate_model(model))
+            except (ValueError, LookupError, OSError) as error:
+                raise UserError(
+                    f"cannot download benepar's model {model} ({first_line(error)}); "
+                    "check the name and the network, or give a model's folder as --parser-model"
+                ) from error

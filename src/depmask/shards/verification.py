@@ -1,0 +1,109 @@
+"""Checks a corpus against its manifest, and every row against the format."""
+
+import hashlib
+import itertools
+import operator
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from tqdm import tqdm
+
+from depmask import storage
+from depmask.errors import first_line
+from depmask.shards.manifest import MANIFEST_NAME, Manifest, ShardEntry
+from depmask.shards.rows import tuple_columns
+from depmask.shards.schema import SCHEMA
+from depmask.syntax.trees import tree_fault
+
+_SHARDS_AT_ONCE = 4
+
+
+class _Fault(Exception):
+    pass
+
+
+@dataclass
+class _Contents:
+    labels: Counter[str]
+    documents: list[str]
+
+
+def find_faults(corpus: str, manifest: Manifest, deep: bool = False) -> list[str]:
+    """A line for each thing that is wrong. Checksums show the files to be as written; `deep` checks what was written."""
+    faults = list(_folder_faults(corpus, manifest))
+    labels: Counter[str] = Counter()
+    documents: set[str] = set()
+    with ThreadPoolExecutor(_SHARDS_AT_ONCE) as pool:
+        results = pool.map(lambda shard: _check_shard(corpus, shard, deep), manifest.shards)
+        for shard, result in zip(tqdm(manifest.shards, unit="shard", delay=2, leave=False), results, strict=True):
+            if isinstance(result, str):
+                faults.append(f"{storage.join(corpus, shard.name)}: {result}")
+                continue
+            labels.update(result.labels)
+            for document in result.documents:
+                if document in documents:
+                    faults.append(f"{storage.join(corpus, shard.name)}: the document {document} is in the corpus twice")
+                documents.add(document)
+    if deep and not faults and labels != Counter(manifest.label_counts):
+        faults.append(f"{storage.join(corpus, MANIFEST_NAME)}: its label counts differ from the shards'")
+    return faults
+
+
+def _folder_faults(corpus: str, manifest: Manifest) -> Iterator[str]:
+    listed = Counter(shard.name for shard in manifest.shards)
+    for name in storage.list_names(corpus):
+        if name not in listed and not name.startswith(("_", ".")):
+            yield f"{storage.join(corpus, name)}: not in the manifest, yet other tools would read it; move it away"
+    url = storage.join(corpus, MANIFEST_NAME)
+    if not listed or max(listed.values()) > 1:
+        yield f"{url}: lists {'a shard twice' if listed else 'no shard'}"
+    dropped = sum(manifest.drop_counts.values())
+    if manifest.sentences_seen not in (None, manifest.sentences + dropped):
+        yield f"{url}: {manifest.sentences_seen} sentences were seen, but {manifest.sentences} kept and {dropped} dropped"
+    if sum(manifest.label_counts.values()) != sum(shard.words for shard in manifest.shards):
+        yield f"{url}: its label counts do not add up to its shards' words"
+
+
+def _check_shard(corpus: str, shard: ShardEntry, deep: bool) -> _Contents | str:
+    contents = _Contents(Counter(), [])
+    try:
+        content = storage.read_bytes(storage.join(corpus, shard.name))
+        if len(content) != shard.bytes:
+            raise _Fault(f"has {len(content):,} bytes, not {shard.bytes:,}")
+        if hashlib.sha256(content).hexdigest() != shard.sha256:
+            raise _Fault("its checksum differs from the manifest's")
+        file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
+        row_groups = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+        if row_groups != shard.row_groups or sum(row_groups) != shard.rows:
+            raise _Fault("its row counts differ from the manifest's")
+        for group in range(file.num_row_groups) if deep else ():
+            _check_rows(file.read_row_group(group, SCHEMA.names), contents)
+    except FileNotFoundError:
+        return "missing"
+    except (_Fault, pa.ArrowException) as error:
+        return first_line(error)
+    return contents
+
+
+def _check_rows(table: pa.Table, contents: _Contents) -> None:
+    if not table.schema.equals(SCHEMA):
+        raise _Fault("its columns are not those of the shard format")
+    ids, heads = table["id"].to_pylist(), table["heads"].to_pylist()
+    lengths = [pc.list_value_length(table[name]).to_pylist() for name in ("words", "spaces", "heads", "deprels")]
+    for sentence, its_heads, *its_lengths in zip(ids, heads, *lengths, strict=True):
+        if fault := "its lists differ in length" if len(set(its_lengths)) > 1 else tree_fault(its_heads):
+            raise _Fault(f"sentence {sentence}: {fault}")
+    for name, expected in tuple_columns(heads, table["deprels"].combine_chunks()).items():
+        if not table[name].combine_chunks().equals(expected):
+            raise _Fault(f"its {name} tuples do not follow from its trees")
+    for document, rows in itertools.groupby(zip(table["doc_id"].to_pylist(), ids, strict=True), operator.itemgetter(0)):
+        contents.documents.append(document)
+        for number, (_, sentence) in enumerate(rows, 1):
+            if sentence != f"{document}:{number}":
+                raise _Fault(f"sentence {sentence} stands where {document}:{number} is due")
+    contents.labels.update(pc.list_flatten(table["deprels"]).to_pylist())
