@@ -1,0 +1,17 @@
+"""`depmask finetune`"""
+
+from collections.abc import Sequence
+
+from depmask.cli.arguments import parse_settings
+from depmask.finetune.scoring import format_scores
+from depmask.finetune.settings import FinetuneSettings
+
+
+def main(argv: Sequence[str]) -> None:
+    settings = parse_settings("finetune", FinetuneSettings, argv)
+    from depmask.finetune.job import finetune
+
+    metrics = finetune(settings)
+    part = "test" if "test" in metrics else "dev"
+    print(f"{part} scores of epoch {metrics['best_epoch']}, the best on dev ({metrics['data_format']} data):")
+    print(format_scores(metrics[part]))

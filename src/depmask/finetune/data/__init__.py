@@ -1,0 +1,1 @@
+"""Relation examples, and the readers of benchmarks and of users' own files."""

@@ -1,0 +1,101 @@
+"""The one record that every reader yields and every model takes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from depmask.errors import first_line
+from depmask.syntax.trees import tree_fault
+
+NO_RELATION = "no_relation"
+
+
+@dataclass(frozen=True, slots=True)
+class Mention:
+    """A half-open span counted from 0, over words in an `Example` and over characters in a text."""
+
+    start: int
+    end: int
+    type: str | None = None
+
+    def counted_from(self, origin: int) -> "Mention":
+        return Mention(self.start - origin, self.end - origin, self.type)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Example:
+    """A sentence and a pair of mentions in it."""
+
+    id: str
+    place: str
+    """The file and line that it came from, for messages."""
+    words: tuple[str, ...] = ()
+    e1: Mention = Mention(0, 0)
+    e2: Mention = Mention(0, 0)
+    label: str | None = None
+    mentions: tuple[Mention, ...] = ()
+    heads: tuple[int, ...] | None = None
+    doc_id: str | None = None
+    domain: str | None = None
+    cropped: bool = False
+    fault: str | None = None
+    """Why no model can score it, through no mistake of the user's. It is reported, and counts as wrong."""
+
+
+@dataclass(frozen=True, slots=True)
+class BadRecord:
+    """A record that the user must mend. It stops training, and `predict` passes over it."""
+
+    id: str
+    place: str
+    fault: str
+
+
+Record = Example | BadRecord
+
+
+def attempt(build: Callable[..., Example], *arguments: Any, id: str, place: str) -> Record:
+    """Call `build`, whose ValueError says what is wrong with the record."""
+    try:
+        return build(*arguments, id=id, place=place)
+    except ValueError as error:
+        return BadRecord(id, place, describe(error))
+
+
+def describe(error: Exception) -> str:
+    """One line, which names the key if pydantic found the fault."""
+    if not isinstance(error, ValidationError):
+        return first_line(error)
+    problem = error.errors()[0]
+    key = ".".join(map(str, problem["loc"]))
+    return f"{key}: {problem['msg']}" if key else problem["msg"]
+
+
+def check_spans(e1: Mention, e2: Mention, others: Sequence[Mention], length: int, unit: str) -> None:
+    for name, span in [("e1", e1), ("e2", e2), *(("a mention", other) for other in others)]:
+        if not 0 <= span.start < span.end <= length:
+            raise ValueError(
+                f"{name} spans {span.start} to {span.end}, but there are {length} {unit}; "
+                "count from 0, with the end just past the mention"
+            )
+
+
+def example_over_words(
+    words: Sequence[str],
+    e1: Mention,
+    e2: Mention,
+    mentions: Sequence[Mention] = (),
+    heads: Sequence[int] | None = None,
+    **fields: Any,
+) -> Example:
+    """An example whose spans and tree have been checked against its words."""
+    check_spans(e1, e2, mentions, len(words), "words")
+    if heads is not None:
+        if len(heads) != len(words):
+            raise ValueError(f"there are {len(heads)} heads for {len(words)} words; give one for each word")
+        if fault := tree_fault(heads):
+            raise ValueError(f"the heads are no tree: {fault}; words count from 1, and 0 is the root")
+    tree = None if heads is None else tuple(heads)
+    return Example(words=tuple(words), e1=e1, e2=e2, mentions=tuple(mentions), heads=tree, **fields)

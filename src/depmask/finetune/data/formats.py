@@ -1,0 +1,72 @@
+"""The table of data formats, and telling a file's format from its name and first line."""
+
+import functools
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from depmask.finetune.data import ace, scierc, spouse
+from depmask.finetune.data.ace_splits import read_ace
+from depmask.finetune.data.examples import Record
+from depmask.finetune.data.marked_tsv import read_marked_tsv
+from depmask.finetune.data.native import read_native
+from depmask.finetune.data.opennre import read_opennre
+from depmask.finetune.data.semeval import SENTENCE_LINE, read_semeval
+from depmask.finetune.data.source import Source
+from depmask.finetune.data.table import parse_header, read_table
+from depmask.finetune.data.tacred import read_tacred
+from depmask.finetune.data.words import example_from_markers, has_marker
+
+UNMARKED_FORMATS = ("text", "text-jsonl")
+"""Text with no pair marked, which only `predict` takes: a paragraph a line, or JSON Lines with `id` and `text`."""
+
+
+@dataclass(frozen=True)
+class Format:
+    read: Callable[[Source], Iterator[Record]]
+    may_be_semeval: bool = False
+    """Whether SemEval's own labels in such a file call for SemEval's metric."""
+
+
+FORMATS = {
+    "jsonl": Format(read_native),
+    "csv": Format(read_table),
+    "tsv": Format(read_table),
+    "semeval": Format(read_semeval, may_be_semeval=True),
+    "scierc": Format(scierc.read_scierc),
+    "scierc-all-pairs": Format(functools.partial(scierc.read_scierc, all_pairs=True)),
+    "spouse": Format(spouse.read_spouse),
+    "ace2005": Format(read_ace),
+    "tacred": Format(read_tacred),
+    "opennre": Format(read_opennre, may_be_semeval=True),
+    "marked-tsv": Format(read_marked_tsv, may_be_semeval=True),
+    "marked-text": Format(lambda source: source.record_per_line(example_from_markers)),
+}
+
+
+def detect_format(source: Source) -> str:
+    """One of `FORMATS` or of `UNMARKED_FORMATS`."""
+    if source.path.is_dir():
+        return "spouse" if any(source.path.glob("gold_labels*.tsv*")) else "ace2005"
+    if source.name.endswith(ace.ANNOTATIONS):
+        return "ace2005"
+    line = source.first_line()
+    if line.startswith("{") or source.suffix == ".jsonl":
+        keys = set(re.findall(r'"(\w+)"\s*:', line))
+        if "text" in keys and keys.isdisjoint(["e1", "e2", "h", "label"]) and not re.search("e[12](>|.u003)", line):
+            return "text-jsonl"
+        return "scierc" if {"sentences", "ner"} <= keys else "opennre" if {"h", "t"} <= keys else "jsonl"
+    if re.match(r"\[\s*(\{|\]|$)", line):
+        return "tacred"
+    if line.startswith("person1\t") or "::span:" in line:
+        return "spouse"
+    if has_marker(line):
+        if SENTENCE_LINE.fullmatch(line):
+            return "semeval"
+        if line.count("\t") == 3 and has_marker(line.rpartition("\t")[2]):
+            return "marked-tsv"
+    if source.suffix in (".csv", ".tsv"):
+        return source.suffix[1:]
+    if has_marker(line):
+        return "marked-text"
+    return "csv" if parse_header(line) else "text"

@@ -1,0 +1,75 @@
+"""A run's train, dev and test examples, with the metric that scores them."""
+
+import logging
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from depmask.errors import UserError
+from depmask.finetune.data.ace_splits import read_ace_split
+from depmask.finetune.data.examples import Example
+from depmask.finetune.data.formats import FORMATS
+from depmask.finetune.data.holdout import hold_out
+from depmask.finetune.data.loading import labels_of, load_examples
+from depmask.finetune.data.source import Source
+from depmask.finetune.scoring import SEMEVAL_LABELS, Metric, choose_metric
+from depmask.finetune.settings import FinetuneSettings
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    parts: dict[str, list[Example]]
+    """`train`, `dev` and perhaps `test`, which alone may be unlabelled."""
+    format: str
+    labels: list[str]
+    metric: Metric
+
+
+def load_dataset(settings: FinetuneSettings) -> Dataset:
+    parts, format = _read_parts(settings)
+    labels = sorted(set(labels_of(parts["train"])))
+    if len(labels) < 2:
+        raise UserError(f"{settings.train}: every example is labelled {labels[0]!r}; give two labels or more")
+    _warn_of_near_twins(labels, settings.train)
+    name: str = settings.metric
+    if name == "auto":
+        is_semeval = format == "semeval" or (FORMATS[format].may_be_semeval and set(labels) <= SEMEVAL_LABELS)
+        name = "semeval" if is_semeval else "micro"
+    metric = choose_metric(name, settings.negative_label, labels, settings.train)
+    for part, examples in parts.items():
+        if part == "test" and all(example.label is None for example in examples):
+            continue
+        for example, label in zip(examples, labels_of(examples), strict=True):
+            metric.check_label(label, example.place)
+            if label not in labels:
+                raise UserError(f"{example.place}: label {label!r} is unknown in training; mend it or add examples")
+    total = len(parts["train"])
+    for part, fraction in [("test", settings.test_fraction), ("dev", settings.dev_fraction)]:
+        if part not in parts and (fraction or part == "dev"):
+            parts["train"], parts[part] = hold_out(parts["train"], math.ceil(fraction * total), settings.split_seed)
+            if not parts[part]:
+                raise UserError(
+                    f"{settings.train}: nothing can be held out for {part}; give --{part}, or more examples of each "
+                    f"label from different documents and a --{part}-fraction above 0"
+                )
+    return Dataset({part: parts[part] for part in ("train", "dev", "test") if part in parts}, format, labels, metric)
+
+
+def _read_parts(settings: FinetuneSettings) -> tuple[dict[str, list[Example]], str]:
+    if settings.ace_split:
+        return read_ace_split(Path(settings.train), Path(settings.ace_split)), "ace2005"
+    paths = {"train": settings.train, "dev": settings.dev, "test": settings.test}
+    loaded = {part: load_examples(Source(path), settings.format) for part, path in paths.items() if path}
+    return {part: examples for part, (examples, _) in loaded.items()}, loaded["train"][1]
+
+
+def _warn_of_near_twins(labels: list[str], source: str) -> None:
+    spellings = defaultdict(list)
+    for label in labels:
+        spellings[label.casefold().replace(" ", "_").replace("-", "_")].append(label)
+    for twins in spellings.values():
+        if len(twins) > 1:
+            logger.warning("%s: %s are taken as different labels", source, " and ".join(map(repr, twins)))

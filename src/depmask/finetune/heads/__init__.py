@@ -1,0 +1,1 @@
+"""The layers that turn word vectors and a pair of mentions into scores for relations."""

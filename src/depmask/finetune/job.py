@@ -1,0 +1,129 @@
+"""`depmask finetune`, from the data files to the model's folder."""
+
+import dataclasses
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+import yaml
+
+from depmask.errors import UserError
+from depmask.finetune.card import ModelCard
+from depmask.finetune.confusion import draw_confusion
+from depmask.finetune.data.examples import Example
+from depmask.finetune.data.loading import labels_of
+from depmask.finetune.dataset import Dataset, load_dataset
+from depmask.finetune.encoder_vectors import EncoderVectors
+from depmask.finetune.evaluation import predict_labels, write_predictions
+from depmask.finetune.model import RelationModel
+from depmask.finetune.output import staged_output
+from depmask.finetune.settings import DEFAULT_ENCODER, FinetuneSettings
+from depmask.finetune.static_vectors import StaticVectors
+from depmask.finetune.training import repeatable, train, with_schedule
+from depmask.finetune.trees import TreeSource
+from depmask.modeling.devices import compute_dtype, default_device
+from depmask.modeling.encoder import WordEncoder
+
+logger = logging.getLogger(__name__)
+
+METRICS_VERSION = 1
+
+
+def finetune(settings: FinetuneSettings) -> dict[str, Any]:
+    """Train, fill `settings.output`, and return what its `metrics.json` holds."""
+    dataset = load_dataset(settings)
+    settings = with_schedule(settings, len(dataset.parts["train"]))
+    with staged_output(settings.output) as folder, repeatable(settings.seed):
+        model = _new_model(settings, dataset)
+        parts = _prepare(model, dataset, settings)
+        usable = [example for example in parts["train"] if not example.fault]
+        if not usable:
+            raise UserError(f"{parts['train'][0].place}: {parts['train'][0].fault}, and no other example can be used")
+        dev_labels = labels_of(parts["dev"])
+        best_epoch, history = train(
+            model, usable, lambda: dataset.metric.score(dev_labels, predict_labels(model, parts["dev"]))["f1"], settings
+        )
+        model.save(folder)
+        metrics = {"format_version": METRICS_VERSION, "data_format": dataset.format, "train_examples": len(usable)}
+        metrics |= _evaluate(model, dataset, parts, folder) | {"best_epoch": best_epoch, "epochs": history}
+        (folder / "metrics.json").write_text(json.dumps(metrics, indent=2) + "\n", encoding="utf-8")
+        saved = yaml.safe_dump(dataclasses.asdict(settings), sort_keys=False)
+        (folder / "settings.yaml").write_text(saved, encoding="utf-8")
+    return metrics
+
+
+def _new_model(settings: FinetuneSettings, dataset: Dataset) -> RelationModel:
+    dtype = compute_dtype(settings.precision, default_device())
+    vectors: EncoderVectors | StaticVectors
+    if settings.vectors:
+        words = [word for examples in dataset.parts.values() for example in examples for word in example.words]
+        vectors = StaticVectors.read(settings.vectors, set(words))
+        logger.info("%.1f%% of the words have a vector", 100 * sum(map(bool, map(vectors.row, words))) / len(words))
+    else:
+        name = settings.encoder or DEFAULT_ENCODER
+        encoder = WordEncoder.load(name, random_init=settings.random_init, dropout=settings.dropout)
+        vectors = EncoderVectors(encoder, frozen=settings.frozen, dtype=dtype)
+    return RelationModel(_card(settings, dataset), vectors, dtype, settings.head_dropout)
+
+
+def _card(settings: FinetuneSettings, dataset: Dataset) -> ModelCard:
+    examples = [example for example in dataset.parts["train"] if not example.fault]
+    mentions = (mention for example in examples for mention in (example.e1, example.e2, *example.mentions))
+    parser_model = settings.parser_model
+    if parser_model and Path(parser_model).exists():
+        parser_model = str(Path(parser_model).absolute())
+    return ModelCard(
+        head=settings.head,
+        variant=settings.variant,
+        markers=settings.markers,
+        static_vectors=bool(settings.vectors),
+        frozen=settings.frozen,
+        labels=dataset.labels,
+        negative_label=dataset.metric.negative_label,
+        entity_types=sorted({mention.type for mention in mentions if mention.type}),
+        type_pairs=sorted({(example.e1.type, example.e2.type) for example in examples}, key=str),
+        e1_comes_first=all(example.e1.start <= example.e2.start for example in examples),
+        parser=settings.parser,
+        parser_model=parser_model,
+    )
+
+
+def _prepare(model: RelationModel, dataset: Dataset, settings: FinetuneSettings) -> dict[str, list[Example]]:
+    cache = Path(settings.cache_dir or platformdirs.user_cache_dir("depmask"))
+    trees = TreeSource(settings.parser, settings.parser_model, cache)
+    parts = {}
+    for part, examples in dataset.parts.items():
+        needs_trees = settings.variant.trains_on_trees if part == "train" else settings.variant.reads_trees
+        parts[part] = model.prepare(examples, trees if needs_trees else None)
+        _report(part, parts[part])
+    if settings.frozen and isinstance(model.vectors, EncoderVectors):
+        with model.autocast():
+            model.vectors.remember(each.words for examples in parts.values() for each in examples if not each.fault)
+    return parts
+
+
+def _report(part: str, examples: list[Example]) -> None:
+    logger.info("%s: %d examples", part, len(examples))
+    if cropped := [example for example in examples if example.cropped]:
+        message = "%s: %d too long for the model, and cut to a window around the pair; the first is %s"
+        logger.warning(message, part, len(cropped), cropped[0].place)
+    if faulty := [example for example in examples if example.fault]:
+        fate = "left out" if part == "train" else "counted as wrong"
+        logger.warning("%s: %d %s; the first is %s: %s", part, len(faulty), fate, faulty[0].place, faulty[0].fault)
+
+
+def _evaluate(model: RelationModel, dataset: Dataset, parts: dict[str, list[Example]], folder: Path) -> dict[str, Any]:
+    """The files are the test set's where it can fill them, and else the dev set's."""
+    predicted = {part: predict_labels(model, examples) for part, examples in parts.items() if part != "train"}
+    labelled = [part for part in predicted if parts[part][0].label is not None]
+    last = list(predicted)[-1]
+    write_predictions(folder, parts[last], predicted[last])
+    draw_confusion(labels_of(parts[labelled[-1]]), predicted[labelled[-1]], labelled[-1], folder / "confusion.png")
+    return {
+        part: dataset.metric.score_by_domain(
+            labels_of(parts[part]), predicted[part], [example.domain for example in parts[part]]
+        )
+        for part in labelled
+    }

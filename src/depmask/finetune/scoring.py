@@ -1,0 +1,125 @@
+"""Precision, recall and F1, in percent."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any
+
+from depmask.errors import UserError
+
+_SEMEVAL_RELATIONS = (
+    "Cause-Effect",
+    "Component-Whole",
+    "Content-Container",
+    "Entity-Destination",
+    "Entity-Origin",
+    "Instrument-Agency",
+    "Member-Collection",
+    "Message-Topic",
+    "Product-Producer",
+)
+SEMEVAL_LABELS = {"Other", *(name + way for name in _SEMEVAL_RELATIONS for way in ("(e1,e2)", "(e2,e1)"))}
+_USUAL_NEGATIVE = re.compile(r"no[ _-]?rel(ation)?|other|none|n/?a", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """`micro` pools all labels but the negative one. `semeval` is the official scorer's result: the mean over the
+    key's relations but the negative one, where a wrong direction is an error and a relation's two directions are
+    pooled.
+    """
+
+    name: str
+    negative_label: str | None
+
+    def score(self, gold: Sequence[str], predicted: Sequence[str | None]) -> dict[str, Any]:
+        """A prediction of None, for an example that could not be scored, is never right."""
+        actual = Counter(map(self._relation, gold))
+        proposed = Counter(self._relation(label) for label in predicted if label is not None)
+        right = Counter(self._relation(label) for label, guess in zip(gold, predicted, strict=True) if label == guess)
+        names = sorted({*actual, *(() if self.name == "semeval" else proposed)} - {self.negative_label})
+        relations = {name: _f1(right[name], proposed[name], actual[name]) | {"support": actual[name]} for name in names}
+        if self.name == "semeval" and names:
+            total = {key: sum(row[key] for row in relations.values()) / len(names) for key in _f1(0, 0, 0)}
+        else:
+            total = _f1(*(sum(counts[name] for name in names) for counts in (right, proposed, actual)))
+        return {
+            "metric": self.name,
+            **total,
+            "accuracy": _percent(right.total(), len(gold)),
+            "examples": len(gold),
+            "unscored": len(gold) - proposed.total(),
+            "negative_label": self.negative_label,
+            "by_relation": relations,
+        }
+
+    def score_by_domain(
+        self, gold: Sequence[str], predicted: Sequence[str | None], domains: Sequence[str | None]
+    ) -> dict[str, Any]:
+        """`score`, with that of each domain under `by_domain`."""
+        by_domain = {}
+        for domain in sorted(set(filter(None, domains))):
+            inside = [each == domain for each in domains]
+            by_domain[domain] = self.score(list(compress(gold, inside)), list(compress(predicted, inside)))
+        return self.score(gold, predicted) | {"by_domain": by_domain}
+
+    def check_label(self, label: str, place: str) -> None:
+        if self.name == "semeval" and label not in SEMEVAL_LABELS:
+            mend = (
+                "it lacks the direction, like all of TEST_FILE_KEY.TXT; the true key is TEST_FILE_FULL.TXT"
+                if label in _SEMEVAL_RELATIONS
+                else "mend it, or use --metric micro"
+            )
+            raise UserError(f"{place}: {label!r} is not one of SemEval's 19 labels; {mend}")
+
+    def _relation(self, label: str) -> str:
+        return label.partition("(")[0] if self.name == "semeval" else label
+
+
+def choose_metric(name: str, negative_label: str | None, labels: Iterable[str], source: str) -> Metric:
+    """Unless it is named, the negative label is the one of `labels` that has a usual name for it, if any has."""
+    if name == "semeval":
+        if negative_label not in (None, "Other"):
+            raise UserError("the semeval metric's negative label is Other; drop --negative-label or use --metric micro")
+        return Metric(name, "Other")
+    known = sorted(set(labels))
+    if negative_label is None:
+        usual = list(filter(_USUAL_NEGATIVE.fullmatch, known))
+        if len(usual) > 1:
+            raise UserError(f"{source}: {' or '.join(usual)} could mean no relation; name one with --negative-label")
+        return Metric(name, usual[0] if usual else None)
+    if negative_label and negative_label not in known:
+        raise UserError(f"{source}: no label {negative_label!r}; give --negative-label one of {', '.join(known[:50])}")
+    return Metric(name, negative_label or None)
+
+
+def format_scores(scores: dict[str, Any]) -> str:
+    """A table with a row for each relation and each domain, and the total last."""
+    rows = [(name, row, row["support"]) for name, row in scores["by_relation"].items()]
+    total_support = sum(support for *_, support in rows)
+    for name, row in scores["by_domain"].items():
+        rows.append((f"domain {name}", row, sum(relation["support"] for relation in row["by_relation"].values())))
+    title = "SemEval macro-F1" if scores["metric"] == "semeval" else "micro-F1"
+    without = f" without {scores['negative_label']}" if scores["negative_label"] else ""
+    rows.append((title + without, scores, total_support))
+    width = max(len(name) for name, *_ in rows)
+    lines = [f"{'':{width}}  precision  recall      F1  support"]
+    for name, row, support in rows:
+        lines.append(f"{name:{width}}  {row['precision']:9.2f}  {row['recall']:6.2f}  {row['f1']:6.2f}  {support:7}")
+    if scores["unscored"]:
+        lines.append(f"{scores['unscored']} of {scores['examples']} examples have no prediction, and count as wrong")
+    return "\n".join(lines)
+
+
+def _f1(right: int, proposed: int, actual: int) -> dict[str, float]:
+    return {
+        "precision": _percent(right, proposed),
+        "recall": _percent(right, actual),
+        "f1": _percent(2 * right, proposed + actual),
+    }
+
+
+def _percent(part: int, whole: int) -> float:
+    return 100 * part / whole if whole else 0.0

@@ -1,0 +1,146 @@
+"""The settings of `depmask finetune`, `predict` and `score`."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Literal
+
+from depmask.errors import UserError
+from depmask.finetune.data.formats import FORMATS, UNMARKED_FORMATS
+from depmask.finetune.heads.variants import HEADS, BiaffineVariant, CeonVariant, Variant
+from depmask.settings import REQUIRED, flag, require_at_least, require_fraction, setting
+
+DEFAULT_ENCODER = "google-bert/bert-base-cased"
+DEFAULT_NER_MODEL = "en_core_web_sm"
+PREDICTION_BATCH = 64
+
+_PRECISION_HELP = "auto is bf16 where the device has instructions for it"
+_NEGATIVE_HELP = "the label left out of micro-F1, or '' for none; by default no_relation, Other, none or NA if present"
+_CEON_PARTS = {"sentence_context": "context", "syntax_consistency": "consistency", "path_similarity": "path"}
+
+
+def _require_choice(settings: object, name: str, choices: list[str]) -> None:
+    if getattr(settings, name) not in choices:
+        raise UserError(f"{flag(name)} is {getattr(settings, name)!r}; choose from {', '.join(choices)}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FinetuneSettings:
+    """Train a relation extractor, keep its best epoch on dev, and score it."""
+
+    train: str = setting(REQUIRED, "the training examples")
+    dev: str | None = setting(None, "the examples that choose the epoch; by default, a part of --train")
+    test: str | None = setting(None, "the examples to score at the end; if they have no labels, only to predict")
+    output: str = setting(REQUIRED, "the model's folder; a model already there is replaced only on success")
+    format: str = setting("auto", f"the data's format: auto, {', '.join(FORMATS)}")
+    dev_fraction: float = setting(0.1, "the part of --train held out when there is no --dev")
+    test_fraction: float = setting(0.0, "the part of --train held out when there is no --test")
+    split_seed: int = setting(0, "chooses the held-out parts, which --seed leaves alone")
+    ace_split: str | None = setting(None, "a folder of ACE 2005 document lists; --train is then the whole corpus")
+    metric: Literal["auto", "semeval", "micro"] = setting("auto", "auto is the benchmark's own, or else micro")
+    negative_label: str | None = setting(None, _NEGATIVE_HELP)
+
+    encoder: str | None = setting(
+        None, f"a Hugging Face name, a model's folder or a `depmask pretrain` output; by default {DEFAULT_ENCODER}"
+    )
+    random_init: bool = setting(False, "take the encoder's shape and tokenizer, with random weights")
+    freeze_encoder: bool | None = setting(None, "true or false: train only the head; by default true for CEON-LSTM")
+    vectors: str | None = setting(None, "in place of an encoder: a word2vec or GloVe file, or a spaCy model")
+    head: str = setting("biaffine", ", ".join(HEADS))
+    mentions: Literal["auto", "markers", "pooled"] = setting(
+        "auto", "auto is markers for the biaffine and graph heads on an encoder that is trained, and else pooled"
+    )
+    graph_layers: int = setting(2, "the layers of the gcn and gat heads")
+    sentence_context: bool = setting(True, "CEON-LSTM's sentence context for the gates (SCG)")
+    syntax_consistency: bool = setting(True, "CEON-LSTM's loss between model and syntax importance (SMC)")
+    path_similarity: bool = setting(True, "CEON-LSTM's loss between sentence and path vectors (SDPS)")
+    consistency_weight: float = setting(1.0, "the weight of the SMC loss")
+    path_weight: float = setting(1.0, "the weight of the SDPS loss")
+    parser: str = setting("spacy", "makes the trees that a head needs and the data lacks; any of `depmask parse`'s")
+    parser_model: str | None = setting(None, "that parser's model, by name or folder")
+    cache_dir: str | None = setting(None, "where parsed trees are kept between runs; by default the user's cache")
+
+    epochs: int | None = setting(None, "by default 5; 20 on frozen vectors; up to 30 to reach 300 steps")
+    batch_size: int = setting(32, "examples a step")
+    learning_rate: float | None = setting(
+        None, "by default 5e-5; 4e-4 with --random-init; 1e-3 on frozen vectors, where it is the head's"
+    )
+    head_learning_rate: float | None = setting(None, "by default 5e-4; --learning-rate if higher, or if frozen")
+    warmup: float = setting(0.1, "the part of all steps in which the rate rises; it then falls to 0")
+    weight_decay: float = setting(0.01, "AdamW's, on matrices only")
+    dropout: float | None = setting(None, "the encoder's; by default its own")
+    head_dropout: float = setting(0.33, "the head's")
+    precision: Literal["auto", "fp32", "bf16"] = setting("auto", _PRECISION_HELP)
+    seed: int = setting(0, "for new weights, the order of examples and dropout")
+
+    def __post_init__(self) -> None:
+        _require_choice(self, "head", list(HEADS))
+        _require_choice(self, "format", ["auto", *FORMATS])
+        require_at_least(1, self, "epochs", "batch_size", "graph_layers")
+        require_at_least(0, self, "learning_rate", "head_learning_rate", "weight_decay", "seed", "split_seed")
+        require_at_least(0, self, "consistency_weight", "path_weight")
+        require_fraction(self, "dev_fraction", "test_fraction", "warmup", "dropout", "head_dropout")
+        is_ceon = isinstance(HEADS[self.head], CeonVariant)
+        if self.vectors and (self.encoder or self.random_init or self.freeze_encoder is False):
+            raise UserError("--vectors replaces the encoder; drop --encoder, --random-init and --freeze-encoder")
+        if self.mentions == "markers" and (is_ceon or self.vectors):
+            raise UserError("--mentions markers needs an encoder, and the biaffine, gcn or gat head; use pooled")
+        if not is_ceon and (off := [part for part in _CEON_PARTS if not getattr(self, part)]):
+            raise UserError(f"{flag('no_' + off[0])} removes a part of CEON-LSTM; give --head ceon-lstm, or drop it")
+        if HEADS[self.head].reads_trees and not self.path_similarity:
+            raise UserError(f"--head {self.head} has no path similarity to remove; drop --no-path-similarity")
+        if self.ace_split and (self.dev or self.test or self.test_fraction):
+            raise UserError("--ace-split chooses dev and test; drop --dev, --test and --test-fraction")
+
+    @property
+    def variant(self) -> Variant:
+        variant = HEADS[self.head]
+        if isinstance(variant, BiaffineVariant):
+            return dataclasses.replace(variant, graph_layers=self.graph_layers)
+        removed = {field: "none" for part, field in _CEON_PARTS.items() if not getattr(self, part)}
+        return dataclasses.replace(variant, **removed)  # type: ignore[arg-type]
+
+    @property
+    def frozen(self) -> bool:
+        """Whether only the head is trained."""
+        if self.freeze_encoder is None:
+            return bool(self.vectors) or isinstance(HEADS[self.head], CeonVariant)
+        return self.freeze_encoder
+
+    @property
+    def markers(self) -> bool:
+        if self.mentions == "auto":
+            return not self.frozen and isinstance(HEADS[self.head], BiaffineVariant)
+        return self.mentions == "markers"
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictSettings:
+    """Print a JSON line for each marked pair, in input order, or for each relation found in plain text."""
+
+    model: str = setting(REQUIRED, "the output folder of `depmask finetune`", positional=True)
+    input: str = setting("-", "a file, or - for stdin", positional=True)
+    format: str = setting("auto", f"auto, {', '.join([*FORMATS, *UNMARKED_FORMATS])}")
+    batch_size: int = setting(PREDICTION_BATCH, "pairs scored at a time; 1 answers each line as it comes")
+    precision: Literal["auto", "fp32", "bf16"] = setting("auto", _PRECISION_HELP)
+    ner_model: str = setting(DEFAULT_NER_MODEL, "the spaCy model, by name or folder, that finds mentions in plain text")
+    all_pairs: bool = setting(False, "for plain text, print the pairs that get the negative label too")
+    parser_model: str | None = setting(None, "where the parser's model is now, for heads that read trees")
+
+    def __post_init__(self) -> None:
+        _require_choice(self, "format", ["auto", *FORMATS, *UNMARKED_FORMATS])
+        require_at_least(1, self, "batch_size")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreSettings:
+    """Score predictions against a key. An example with no prediction counts as wrong."""
+
+    predictions: str = setting(REQUIRED, "lines of id, tab, label; or the output of `depmask predict`", positional=True)
+    key: str = setting(REQUIRED, "lines of id, tab, label; or labelled examples in any format", positional=True)
+    metric: Literal["semeval", "micro"] = setting(REQUIRED, "semeval is the official macro-F1; micro pools all labels")
+    negative_label: str | None = setting(None, _NEGATIVE_HELP)
+    format: str = setting("auto", "the key's format, if it holds examples; as in `depmask finetune`")
+    json: bool = setting(False, "print JSON in place of a table")
+
+    def __post_init__(self) -> None:
+        _require_choice(self, "format", ["auto", *FORMATS])

@@ -1,0 +1,172 @@
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+import safetensors.torch
+import torch
+import transformers
+import yaml
+
+from depmask import RelationExtractor, UserError
+from depmask.finetune import job, training
+from depmask.finetune.heads.variants import HEADS
+from depmask.modeling.encoder import WordEncoder
+from tests.finetune.toy import toy_records, train_toy, write_jsonl
+from tests.tiny_encoders import save_tiny_encoder
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def labels_in(path):
+    return dict(line.split("\t") for line in path.read_text(encoding="utf-8").splitlines())
+
+
+def test_the_folder_holds_the_model_its_scores_and_no_pickle(toy_model, run):
+    metrics = json.loads((toy_model / "metrics.json").read_bytes())
+    assert (metrics["dev"]["f1"], metrics["dev"]["metric"], metrics["dev"]["examples"]) == (100, "micro", 15)
+    assert set(metrics["dev"]["by_relation"]) == {"sees", "builds"}
+    assert (toy_model / "confusion.png").read_bytes().startswith(b"\x89PNG")
+    assert {path.suffix for path in toy_model.rglob("*.*")} == {".json", ".safetensors", ".tsv", ".png", ".yaml"}
+    scored = run("score", toy_model / "predictions.tsv", toy_model / "key.tsv", "--metric", "micro", "--json")
+    assert json.loads(scored.out) == metrics["dev"]
+
+
+def test_the_saved_settings_repeat_the_run_and_another_seed_does_not(toy_model, tmp_path, run):
+    config = ["finetune", "--config", toy_model / "settings.yaml"]
+    printed = run(*config, "--output", tmp_path / "same")
+    assert "micro-F1 without no_relation" in printed.out
+    run(*config, "--output", tmp_path / "other", "--seed", 1)
+    first, same, other = map(contents, [toy_model, tmp_path / "same", tmp_path / "other"])
+    assert [name for name in first if first[name] != same[name]] == ["settings.yaml"]
+    assert other["head.safetensors"] != first["head.safetensors"]
+    assert other["key.tsv"] == first["key.tsv"]
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_each_head_learns_and_predicts_the_same_from_a_moved_folder(head, tiny_encoder, tmp_path):
+    test = write_jsonl(tmp_path / "test.jsonl", toy_records())
+    metrics = train_toy(tmp_path, tiny_encoder, head=head, test=test, epochs=10)
+    assert metrics["test"]["f1"] > 90
+    moved = (tmp_path / "model").rename(tmp_path / "moved")
+    rows = RelationExtractor.load(moved, precision="fp32").predict(toy_records())
+    assert {row["id"]: row["label"] for row in rows} == labels_in(moved / "predictions.tsv")
+
+
+@pytest.mark.parametrize("architecture", ["roberta", "modernbert", "xlnet"])
+def test_other_architectures_learn_in_bf16(architecture, tmp_path):
+    encoder = save_tiny_encoder(architecture, tmp_path / "tiny")
+    metrics = train_toy(tmp_path, encoder, epochs=12, precision="bf16")
+    assert metrics["epochs"][-1]["loss"] < metrics["epochs"][0]["loss"] / 2
+    shutil.rmtree(encoder)
+    rows = RelationExtractor.load(tmp_path / "model", precision="bf16").predict(toy_records())
+    assert labels_in(tmp_path / "model/predictions.tsv").items() <= {(row["id"], row["label"]) for row in rows}
+
+
+@pytest.mark.parametrize("head", ["gcn", "gat", "ceon-lstm", "sa-on-lstm", "bi-on-lstm", "ep-on-lstm"])
+def test_heads_train_in_bf16_over_a_trained_encoder(head, tiny_encoder, tmp_path):
+    metrics = train_toy(tmp_path, tiny_encoder, head=head, precision="bf16", freeze_encoder=False, epochs=3)
+    assert metrics["epochs"][-1]["loss"] < metrics["epochs"][0]["loss"]
+
+
+@pytest.mark.parametrize(("random_init", "kept"), [(False, True), (True, False)])
+def test_a_pretraining_folder_gives_its_weights_unless_they_are_to_be_random(random_init, kept, tiny_encoder, tmp_path):
+    shutil.copytree(tiny_encoder, tmp_path / "pretrained/encoder")
+    train_toy(tmp_path, tmp_path / "pretrained", random_init=random_init, learning_rate=0.0, seed=1)
+    before, after = (
+        transformers.AutoModel.from_pretrained(path) for path in (tiny_encoder, tmp_path / "model/encoder")
+    )
+    assert torch.equal(before.get_input_embeddings().weight, after.get_input_embeddings().weight) == kept
+
+
+def test_a_frozen_encoder_reads_each_sentence_once(tiny_encoder, tmp_path, monkeypatch):
+    seen, forward = [], WordEncoder.forward
+    monkeypatch.setattr(
+        WordEncoder, "forward", lambda self, batch: seen.append(len(batch.word_rows)) or forward(self, batch)
+    )
+    swapped = [record | {"id": record["id"] + "b", "e1": record["e2"], "e2": record["e1"]} for record in toy_records()]
+    train_toy(tmp_path, tiny_encoder, toy_records() + swapped, head="ceon-lstm", epochs=2)
+    assert sum(seen) == len(toy_records())
+
+
+def test_the_best_epoch_on_dev_is_the_one_saved(tiny_encoder, tmp_path, monkeypatch):
+    weights, scores, train = [], iter([10.0, 30.0, 20.0]), job.train
+
+    def scripted(model, examples, _, settings):
+        return train(model, examples, lambda: weights.append(model.head.weight.clone()) or next(scores), settings)
+
+    monkeypatch.setattr(job, "train", scripted)
+    assert train_toy(tmp_path, tiny_encoder, epochs=3)["best_epoch"] == 2
+    saved = safetensors.torch.load_file(tmp_path / "model/head.safetensors")["weight"]
+    assert [torch.equal(saved, each) for each in weights] == [False, True, False]
+
+
+def test_a_long_example_is_reported_and_one_past_scoring_counts_as_wrong(tiny_encoder, tmp_path, caplog):
+    filler = "the " * 300
+    test = [
+        {"id": "cut", "text": f"The <e1>cat</e1> saw the <e2>dog</e2> {filler}", "label": "sees", "domain": "near"},
+        {"id": "lost", "text": f"The <e1>cat</e1> saw {filler} <e2>dog</e2>", "label": "sees", "domain": "far"},
+    ]
+    metrics = train_toy(tmp_path, tiny_encoder, toy_records() + test, test=write_jsonl(tmp_path / "test.jsonl", test))
+    assert (metrics["test"]["examples"], metrics["test"]["unscored"]) == (2, 1)
+    assert metrics["test"]["by_domain"]["far"]["recall"] == 0
+    assert list(labels_in(tmp_path / "model/predictions.tsv")) == ["cut"]
+    assert f"cut to a window around the pair; the first is {tmp_path}/test.jsonl, line 1" in caplog.text
+    assert f"1 counted as wrong; the first is {tmp_path}/test.jsonl, line 2" in caplog.text
+
+
+def test_an_unlabelled_test_file_gets_predictions_and_no_score(tiny_encoder, tmp_path):
+    test = write_jsonl(tmp_path / "test.jsonl", [record | {"label": None} for record in toy_records()[:4]])
+    assert "test" not in train_toy(tmp_path, tiny_encoder, test=test)
+    assert list(labels_in(tmp_path / "model/predictions.tsv")) == ["toy0", "toy1", "toy2", "toy3"]
+    assert not (tmp_path / "model/key.tsv").exists()
+
+
+@pytest.mark.parametrize("stage", ["training", "scoring", "publishing"])
+def test_a_failed_run_leaves_the_old_model_whole(stage, toy_model, tiny_encoder, tmp_path, monkeypatch):
+    before = contents(shutil.copytree(toy_model, tmp_path / "model"))
+    rename = Path.rename
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    def rename_but_the_new_head(source, target):
+        is_new_head = source.name == "head.safetensors" and source.parent.name.startswith(".unfinished")
+        return interrupt() if is_new_head else rename(source, target)
+
+    if stage == "publishing":
+        monkeypatch.setattr(Path, "rename", rename_but_the_new_head)
+    else:
+        monkeypatch.setattr(*((training, "_loss") if stage == "training" else (job, "draw_confusion")), interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        train_toy(tmp_path, tiny_encoder)
+    assert contents(tmp_path / "model") == before
+
+
+def test_a_new_model_replaces_the_old_and_leaves_other_files(toy_model, tmp_path):
+    output = shutil.copytree(toy_model, tmp_path / "model")
+    (output / "notes.txt").write_text("mine", encoding="utf-8")
+    train_toy(tmp_path, output, head="gcn")
+    assert json.loads((output / "relation-model.json").read_bytes())["head"] == "gcn"
+    assert sorted(os.listdir(output)) == sorted([*os.listdir(toy_model), "notes.txt"])  # noqa: PTH208
+
+
+def test_a_pretraining_folder_is_not_overwritten(tiny_encoder, tmp_path):
+    shutil.copytree(tiny_encoder, tmp_path / "model/encoder")
+    with pytest.raises(UserError, match="holds encoder but no relation model"):
+        train_toy(tmp_path, tmp_path / "model")
+
+
+def test_divergence_is_a_message_and_leaves_no_folder(tiny_encoder, tmp_path):
+    with pytest.raises(UserError, match="lower --learning-rate"):
+        train_toy(tmp_path, tiny_encoder, learning_rate=1e30)
+    assert not (tmp_path / "model").exists()
+
+
+def test_small_data_gets_more_epochs_and_the_choice_is_saved(tiny_encoder, tmp_path):
+    train_toy(tmp_path, tiny_encoder, epochs=None, learning_rate=None, batch_size=64)
+    saved = yaml.safe_load((tmp_path / "model/settings.yaml").read_bytes())
+    assert (saved["epochs"], saved["learning_rate"], saved["head_learning_rate"]) == (30, 5e-5, 5e-4)
