@@ -4,6 +4,7 @@ import glob
 import logging
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from depmask import storage
 from depmask.errors import UserError
@@ -28,6 +29,9 @@ def find_files(inputs: Sequence[str]) -> dict[str, int]:
 
 def _expand(name: str) -> dict[str, int]:
     filesystem, path = storage.resolve(name)
+    if storage.is_local(name):
+        # Two routes to one folder must give one URL. A link to a file keeps its own name, which may tell its format.
+        path = str(Path(path).resolve() if Path(path).is_dir() else Path(path).parent.resolve() / Path(path).name)
     if name and filesystem.exists(path):
         matches = [path]
     elif glob.has_magic(path):

@@ -44,7 +44,7 @@ def _plan_file(url: str, size: int, split_bytes: int) -> list[Split]:
     filesystem, path = storage.resolve(url)
 
     def read(start: int, length: int) -> bytes:
-        return filesystem.cat_file(path, start, min(start + length, size)) if start < size else b""
+        return filesystem.cat_file(path, start=start, end=min(start + length, size)) if start < size else b""
 
     try:
         whole = Split(url, size, 0, size, "", compression_of(read(0, 16)), _fingerprint(read, size))

@@ -21,8 +21,8 @@ _SIGNATURES = {
     "zst": re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
 }
 _CHUNK_BYTES = 2**16
-# zstandard cannot be told to limit its output, so it is given little at a time.
-_ZSTD_CHUNK_BYTES = 2**11
+# A gz or zst chunk is decompressed whole, and may grow a thousandfold.
+_SMALL_CHUNK_BYTES = 2**11
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -41,7 +41,7 @@ def read_chunks(split: Split) -> Generator[bytes, None, None]:
     """The split's decompressed bytes, in pieces of bounded size."""
     with open_stored(split.url) as file:
         file.seek(split.start)
-        step = _ZSTD_CHUNK_BYTES if split.compression == "zst" else _CHUNK_BYTES
+        step = _SMALL_CHUNK_BYTES if split.compression in ("gz", "zst") else _CHUNK_BYTES
         stored = (file.read(min(step, split.end - offset)) for offset in range(split.start, split.end, step))
         yield from _decompress(stored, split) if split.compression else stored
 

@@ -62,7 +62,7 @@ RENDERERS: dict[str, Callable[[Arguments], str]] = {
     ),
     **dict.fromkeys(("start date", "start date and age", "end date", "film date", "dts"), _date_in_parts),
     **dict.fromkeys(("as of", "asof"), _as_of),
-    **dict.fromkeys(("circa", "c.", "ca", "c"), functools.partial(_abbreviated, "c.")),
+    **dict.fromkeys(("circa", "c.", "ca"), functools.partial(_abbreviated, "c.")),
     **dict.fromkeys(("floruit", "fl", "fl."), functools.partial(_abbreviated, "fl.")),
     **dict.fromkeys(("reign", "r."), functools.partial(_abbreviated, "r.")),
     **dict.fromkeys(("oldstyledate", "old style date"), _old_style),

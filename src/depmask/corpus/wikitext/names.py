@@ -1,4 +1,4 @@
-"""Templates for names: foreign ones, ships, and chemical and musical symbols."""
+"""Templates for names: foreign ones, ships, cited authors, and chemical and musical symbols."""
 
 import functools
 import re
@@ -67,6 +67,13 @@ def _ship_class(arguments: Arguments) -> str:
     return {"4": f"{name} class", "5": name}.get(shown, f"{name}-class {kind}")
 
 
+def _cited_authors(arguments: Arguments) -> str:
+    if len(arguments.positional) < 2:
+        raise Unrenderable
+    *authors, year = arguments.positional
+    return f"{' & '.join(authors) if len(authors) < 3 else f'{authors[0]} et al.'} ({year})"
+
+
 def _accidental(arguments: Arguments) -> str:
     if arguments.get("1") not in _ACCIDENTALS:
         raise Unrenderable
@@ -85,5 +92,6 @@ RENDERERS: dict[str, Callable[[Arguments], str]] = {
     **dict.fromkeys(("sclass", "sclass2", "sclass-", "sclass2-"), _ship_class),
     **dict.fromkeys(("chem", "sic", "not a typo", "as written"), lambda arguments: "".join(arguments.positional)),
     "chem2": lambda arguments: arguments.require("1"),
+    "harvtxt": _cited_authors,
     "music": _accidental,
 }

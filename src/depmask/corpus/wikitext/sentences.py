@@ -29,7 +29,7 @@ _ABBREVIATION = re.compile(
     r"|Inc|Ltd|Bros|[Nn]os?|[Vv]ols?|[Ff]igs?|[Cc]h|Op|Art|pp|ca|cf|vs|viz|al|approx|est|fl|lit|ed|Ph|Jan|Feb|Aug|Sept?|Oct"
     r"|Nov|Dec)|\.)$"
 )
-_EVIDENT_START = re.compile(rf"(?:{_OPENING_WORDS})[ ,]")
+_EVIDENT_START = re.compile(rf"(?:{_OPENING_WORDS})[ ,{HOLES}]")
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,7 +17,8 @@ _PLACEHOLDER = re.compile(r"\{([\w |]+)\}")
 _NAME = re.compile(r"\s*+(?:(?:safe)?subst:|template:)?+(formatnum(?=:)|#tag:\s*+ref|[^|]*+)", re.IGNORECASE)
 _FAMILIES = {
     NOTE: re.compile(
-        r"(?:infobox|defaultsort|displaytitle|use \w+ (?:dates|english|spelling)|pp-|efn-|sfn|ref ?harv|redirect|other ?uses).*"
+        r"(?:infobox|defaultsort|displaytitle|use \w+ (?:dates|english|spelling)|redirect|other ?uses).*"
+        r"|(?:pp-|efn-|sfn|ref ?harv).*"
         r"|.*(?:[ -]inline|[ -]needed|-stub|sidebar|navbox|infobox|taxobox)"
     ),
     ASIDE: re.compile(r"(?:ipa|pron|audio|respell)(?:[-a-z0-9]*)"),

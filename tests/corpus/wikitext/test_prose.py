@@ -1,0 +1,107 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from benchmarks.extraction_defects import find_defects, long_sentences
+from depmask.corpus.wikitext import extract_prose
+from tests.corpus.samples import read
+
+CASES = [json.loads(line) for line in Path(__file__).with_name("cases.jsonl").read_text(encoding="utf-8").splitlines()]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
+def test_faults_reported_of_other_extractors(case):
+    text = extract_prose(case["wikitext"]).text
+    assert [wanted for wanted in case["has"] if wanted not in text] == []
+    assert [unwanted for unwanted in case["lacks"] if unwanted in text] == []
+
+
+@pytest.mark.parametrize(
+    ("wikitext", "text"),
+    [
+        ("One line\nruns on.\n\nAnother starts.", "One line runs on.\nAnother starts."),
+        ("One line\n<!-- {{ [[ -->\nruns on.", "One line runs on."),
+        ("See [[:Category:Mills|mills]] and [[Up: A Film]].[[de:Mühle]]", "See mills and Up: A Film."),
+        ("Its [https://example.org own site] says so.[https://example.org]", "Its own site says so."),
+        ("[[File:A.jpg|thumb|By [http://a.b me] in [[May]]]] It is old.", "It is old."),
+        ("It opened. [[Image:A.jpg]] Mills closed.", "It opened. Mills closed."),
+        ("The ''Iliad'''s hero and '''Ajax''''s shield.", "The Iliad's hero and Ajax's shield."),
+        ("''Salt''<nowiki/>'s plot uses <nowiki>[x]</nowiki>.", "Salt's plot uses [x]."),
+        ("It holds 10<sup>3</sup> m<sup>2</sup> of H<sub>2</sub>O.", "It holds 10³ m² of H2O."),
+        ("The 4<sup>th</sup> mill<sup>[2]</sup> has <math>n</math> sails.", "The 4th mill has n sails."),
+        ("It fell.<ref>A }} [[</ref>Then it rose <REF name=a/> .", "It fell. Then it rose."),
+        ("It fell.<ref>A</ref>. It rose.", "It fell. It rose."),
+        ("If 2 < 3, R&D wins&#33; So&#x21;", "If 2 < 3, R&D wins! So!"),
+        ("Call printf() twice . . . or use .NET.", "Call printf() twice . . . or use .NET."),
+        ("Soft&shy;ware is\u200b\tnew.__NOTOC__", "Software is new."),
+        ("A.\n{|\n|\n{|\n|x\n|}\nIn a cell.\n|}\nB.", "A.\nB."),
+        ("A.\n{|\n|x\n{{end}}\n==Next==\nB.", "A.\nB."),
+        ("A.\n<table><tr><td>In a cell.</td></tr></table>\nB.", "A.\nB."),
+        ("A.\n* An item.\n; Term\n: More.\n code()\n'''Bold heading'''\nMain article: X\nB.", "A.\nB."),
+        ("A.\n== See also ==\nNo.\n===More===\nNo.\n==Legacy==\nB.", "A.\nB."),
+        ("==River==\n===Sources===\nIt rises here.\n==Sources==\nNo.", "It rises here."),
+        ("She wrote:\n{{quote|It rains.|Ann}} Then she left.", "She wrote:\nIt rains.\nThen she left."),
+        ("She wrote that <blockquote>it rains.</blockquote>", "She wrote that it rains."),
+        ("{{Odd box\n| a = b\n* c\n}}\n{{Other}}'''Velm''' is old.\n{{Odd navigation}}", "Velm is old."),
+        ("It fell.{{odd note|1}} Mills rose. {{odd box}} The end came.", "It fell. Mills rose. The end came."),
+        ("It fell{{odd tag|date=May 2020}} in May.", "It fell in May."),
+        ("'''Velm''' {{IPAc-en|v}} is old.", "Velm is old."),
+        ("Velm (pronounced {{IPA|fr|v}} or {{respell|VELM}}, locally {{IPA|v}}) is old.", "Velm is old."),
+        ("Velm ({{langx|de|Felm}}, {{IPA|de|f}}; 1,200 homes) is old.", "Velm (German: Felm; 1,200 homes) is old."),
+        ("Velm ({{IPA|v}}; born Ann (or Anna, once)) is old.", "Velm (born Ann (or Anna, once)) is old."),
+        ("Velm (located at {{coord|1|N|2|E}}) is old (<ref>A</ref>).", "Velm is old."),
+    ],
+)
+def test_whole_sentences_are_kept(wikitext, text):
+    prose = extract_prose(wikitext)
+    assert (prose.text, prose.dropped) == (text, [])
+
+
+@pytest.mark.parametrize(
+    ("broken", "reason"),
+    [
+        ("Dr. Lee of St. Ives met J. R. Hart at {{odd|1}} in the U.S. Army.", "unknown_template"),
+        ("{{odd|1}} was sunk.", "unknown_template"),
+        ("{{odd|1}} Hornet was sunk.", "unknown_template"),
+        ("It cost $5 ({{inflation|US|5|1929}} today).", "unknown_template"),
+        ("It was made by\n{{odd}}\nSmith and Sons.", "unknown_template"),
+        ("It (a mill. Some say {{odd}} barn) fell.", "unknown_template"),
+        ("It is {{nowrap|about {{odd}} long}}.", "unknown_template"),
+        ("It is {{convert|3|cubits}} long.", "unknown_template"),
+        ("It is {{convert|3|m|ft|disp=output only}} long.", "unknown_template"),
+        ("It is told in {{cite book|title=Spans}} at length.", "unknown_template"),
+        ("It equals <math>{{a}\\over b}</math> here.", "formula"),
+        ("It grows as 2<sup>k+1</sup> does.", "formula"),
+        ("It lies at {{coord|1|N|2|E}} in the hills.", "pronunciation_or_symbol"),
+        ("It is written [[File:Glyph.svg|12px]] in runes.", "pronunciation_or_symbol"),
+        ("It is [[unclosed here.", "markup"),
+        ("It is {{unclosed here.", "markup"),
+        ("It is closed}} twice.", "markup"),
+        ("It has <ref>no end.", "markup"),
+        ("It has an <odd>unknown tag</odd>.", "markup"),
+        ("It is at http://example.org now.", "markup"),
+    ],
+)
+def test_a_sentence_with_a_hole_is_counted_and_costs_no_other(broken, reason):
+    prose = extract_prose(f'He said "Go." {broken} Mills still stand.')
+    assert prose.text == 'He said "Go." Mills still stand.'
+    assert [why for why, _ in prose.dropped] == [reason]
+
+
+def test_both_halves_of_a_sentence_around_a_displayed_formula_are_dropped():
+    prose = extract_prose("It is old. The area is\n:<math>r^2</math>\nwhere r is the radius. It is true.")
+    assert prose.text == "It is old.\nIt is true."
+    assert prose.dropped == [("unfinished", "The area is[…]"), ("unfinished", "[…]where r is the radius.")]
+
+
+def test_the_lead_in_to_a_list_is_dropped():
+    assert extract_prose("It is wet. Its rivers are:\n\n* Ouse\n* Wye").text == "It is wet."
+
+
+def test_real_articles_are_clean_and_keep_their_words(data):
+    documents, _ = read(data / "wikipedia-xml" / "*-shortened.bz2")
+    sentences = [sentence for document in documents for sentence in long_sentences(document.text)]
+    defects = [defect for document in documents for defect in find_defects(document.text, gaps=[])]
+    assert sum(len(sentence.split()) for sentence in sentences) >= 375_000
+    assert len(defects) <= len(sentences) / 1000
