@@ -17,6 +17,7 @@ TEXT = "\n".join(" ".join(paragraph.split()) for paragraph in PARAGRAPHS)
         "\n".join(PARAGRAPHS),
         "\ufeff" + "\r\n \r\n".join(PARAGRAPHS) + "\r\n",
         "\r".join(PARAGRAPHS),
+        "\n".join(PARAGRAPHS).replace("é", "e\u0301").replace("old", "\x1b[32mold\x1b[0m"),
         "\n\n".join(textwrap.fill(paragraph, 24) for paragraph in PARAGRAPHS),
     ],
 )

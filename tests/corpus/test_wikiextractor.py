@@ -8,7 +8,8 @@ from tests.corpus.samples import ids, read, reasons, save
 
 TEXT = """The "Mill" &amp; Co
 
-Velm (; founded 1204) is a port () of R&amp;D. At, it is long. It has an area of . It is formula_1 wide. It is made of stone.
+Velm (; founded 1204) is a port () of R&amp;D. At, it is long. It has an area of . It is formula_1 wide. \
+It is made of stone.
 """
 ELEMENT = f'<doc id="7" url="https://en.wikipedia.org/wiki?curid=7" title="The "Mill" &amp; Co">\n{TEXT}\n</doc>\n'
 RECORD = {"id": "7", "url": "https://en.wikipedia.org/wiki?curid=7", "title": 'The "Mill" & Co', "text": TEXT}

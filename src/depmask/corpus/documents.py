@@ -1,6 +1,8 @@
 """The records that every reader yields."""
 
 import hashlib
+import re
+import unicodedata
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,6 +10,7 @@ from depmask.syntax.trees import Tree
 
 # MediaWiki refuses to save a page of over 2 MiB.
 MAX_RECORD_CHARS = 4 * 2**20
+_CONTROL_CODES = re.compile(r"[\x00-\x08\x0e-\x1b\x7f](?:(?<=\x1b)\[[0-9;]*+m)?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +48,11 @@ def is_sampled(document_id: str, fraction: float) -> bool:
     return int.from_bytes(digest) < fraction * 2**64
 
 
+def normalize(text: str) -> str:
+    """`text` in MediaWiki's normal form (NFC), without control characters or a terminal's colour codes."""
+    return unicodedata.normalize("NFC", _CONTROL_CODES.sub("", text))
+
+
 def as_paragraphs(text: str) -> str:
-    """`text` with no empty line, and single plain spaces between its words."""
-    return "\n".join(" ".join(words) for line in text.splitlines() if (words := line.split()))
+    """`text` normalized, with no empty line, and single plain spaces between its words."""
+    return "\n".join(" ".join(words) for line in normalize(text).splitlines() if (words := line.split()))

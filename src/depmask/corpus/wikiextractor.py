@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Iterator
 
-from depmask.corpus.documents import MAX_RECORD_CHARS, Document, Drop, content_id, is_sampled
+from depmask.corpus.documents import MAX_RECORD_CHARS, Document, Drop, content_id, is_sampled, normalize
 from depmask.corpus.splits import Split
 from depmask.corpus.streams import is_unicode, read_lines
 from depmask.corpus.wikitext import marks
@@ -62,8 +62,8 @@ def _unescape(text: str) -> str:
 
 
 def mend_document(document_id: str, title: str, text: str, place: str) -> Iterator[Document | Drop]:
-    title = _unescape(title)
-    lines = marks.remove_controls(_unescape(text)).strip().splitlines()
+    title = normalize(_unescape(title))
+    lines = normalize(_unescape(text)).strip().splitlines()
     if lines and lines[0].strip() == title:
         del lines[0]
     marked = (_GAP.sub(rf"\g<0>{marks.UNKNOWN}", _PLACEHOLDER.sub(marks.FORMULA, line)) for line in lines)

@@ -32,6 +32,7 @@ def test_faults_reported_of_other_extractors(case):
         ("The 4<sup>th</sup> mill<sup>[2]</sup> has <math>n</math> sails.", "The 4th mill has n sails."),
         ("It fell.<ref>A }} [[</ref>Then it rose <REF name=a/> .", "It fell. Then it rose."),
         ("It fell.<ref>A</ref>. It rose.", "It fell. It rose."),
+        ("It took 5{{frac|1|2}} days ({{frac|4}} of them wet).", "It took 5 1/2 days (1/4 of them wet)."),
         ("If 2 < 3, R&D wins&#33; So&#x21;", "If 2 < 3, R&D wins! So!"),
         ("Call printf() twice . . . or use .NET.", "Call printf() twice . . . or use .NET."),
         ("Soft&shy;ware is\u200b\tnew.__NOTOC__", "Software is new."),

@@ -4,7 +4,7 @@
 templates, and `sentences` drops each sentence that lost words on the way. `marks` record where something stood.
 """
 
-from depmask.corpus.wikitext import marks
+from depmask.corpus.documents import normalize
 from depmask.corpus.wikitext.blocks import find_paragraphs
 from depmask.corpus.wikitext.brackets import TooDeeplyNested, prune_brackets
 from depmask.corpus.wikitext.sentences import Prose, keep_sound_sentences
@@ -14,4 +14,5 @@ __all__ = ["Prose", "TooDeeplyNested", "extract_prose"]
 
 
 def extract_prose(wikitext: str) -> Prose:
-    return keep_sound_sentences(find_paragraphs(prune_brackets(strip_tags(marks.remove_controls(wikitext)))))
+    wikitext = normalize(wikitext).replace("\r", "")
+    return keep_sound_sentences(find_paragraphs(prune_brackets(strip_tags(wikitext))))

@@ -1,6 +1,4 @@
-"""Control characters that stand where something was cut out."""
-
-import re
+"""Control characters that stand where something was cut out. `documents.normalize` clears the input of them."""
 
 # Words are missing here, so the sentence must go.
 UNKNOWN = "\x01"
@@ -22,9 +20,3 @@ DROP_REASONS = {
     UNFINISHED: "unfinished",
 }
 HOLES = "".join(DROP_REASONS)
-
-_CONTROLS = re.compile("[\x00-\x08\x0e-\x1f\x7f\r]")
-
-
-def remove_controls(text: str) -> str:
-    return _CONTROLS.sub("", text)

@@ -7,6 +7,7 @@ from importlib import resources
 from typing import NamedTuple
 
 from depmask.corpus.wikitext.arguments import Arguments, Unrenderable
+from depmask.corpus.wikitext.marks import NOTE
 from depmask.corpus.wikitext.tags import superscript
 
 _NUMBER = re.compile(r"[-−+]?(?:\d[\d,]*+(?:\.\d*+)?|\.\d++)(?:(?:[-+]\d++)?/\d++|[-–]\d[\d,.]*+)?")
@@ -32,7 +33,7 @@ class _Unit(NamedTuple):
 
 
 def _read_units() -> dict[str, _Unit]:
-    units = {}
+    units: dict[str, _Unit] = {}
     for line in resources.files(__package__).joinpath("units.tsv").read_text(encoding="utf-8").splitlines():
         if not line.startswith("#"):
             codes, symbol, name, scale = [*line.split("\t"), ""][:4]
@@ -94,11 +95,12 @@ def _measure(amount: str, unit: _Unit, abbreviation: str, arguments: Arguments) 
 
 
 def _fraction(arguments: Arguments) -> str:
+    # The mark becomes a space after a digit, so that 5{{frac|1|2}} does not read 51/2.
     match list(filter(None, arguments.positional)):
         case [denominator]:
-            return f"1/{denominator}"
+            return f"{NOTE}1/{denominator}"
         case [numerator, denominator]:
-            return f"({numerator})/{denominator}" if " " in numerator else f"{numerator}/{denominator}"
+            return f"({numerator})/{denominator}" if " " in numerator else f"{NOTE}{numerator}/{denominator}"
         case [whole, numerator, denominator]:
             return f"{whole} {numerator}/{denominator}"
     raise Unrenderable

@@ -5,7 +5,7 @@ import re
 from depmask.corpus.wikitext.marks import ASIDE, HOLES, NOTE
 
 _INVISIBLE = re.compile("[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
-_NOTE_BETWEEN_WORDS = re.compile(rf"{NOTE}(?<=[\w.,;:!?)]{NOTE}){NOTE}*+(?=[^\W\d]|\()")
+_NOTE_BETWEEN_WORDS = re.compile(rf"{NOTE}(?<=[\w.,;:!?)]{NOTE}){NOTE}*+(?=[\w(])")
 _STOP_AFTER_NOTE = re.compile(rf"{NOTE}(?:(?<=[.!?]{NOTE})|(?<=[.!?][\"”]{NOTE}))[ {NOTE}]{{0,9}}+\.(?!\.)")
 _BRACKETS = re.compile(r"( ?)\(([^()]*+)\)")
 _UNTIDY = re.compile(rf"{ASIDE}|^[\s,;:]|[\s,;:]$|[,;:] ?[,;]|^$")
@@ -29,10 +29,14 @@ def tidy(paragraph: str) -> str:
     if NOTE in paragraph:
         paragraph = _NOTE_BETWEEN_WORDS.sub(" ", _STOP_AFTER_NOTE.sub("", paragraph)).replace(NOTE, "")
     paragraph = " ".join(_INVISIBLE.sub("", paragraph).split())
-    paragraph = _BRACKETS.sub(_tidy_brackets, _EMPTY_SQUARE_BRACKETS.sub("", paragraph))
+    paragraph = _EMPTY_SQUARE_BRACKETS.sub("", paragraph)
+    if "(" in paragraph:
+        paragraph = _BRACKETS.sub(_tidy_brackets, paragraph)
     if ASIDE in paragraph or "(;" in paragraph or "(," in paragraph:
         paragraph = _ASIDE_BEFORE_VERB.sub("", _tidy_outer_brackets(paragraph))
-    return _DOUBLED_PUNCTUATION.sub("", _SPACE_BEFORE_PUNCTUATION.sub("", paragraph)).strip()
+    if " ," in paragraph or " ;" in paragraph or " ." in paragraph:
+        paragraph = _SPACE_BEFORE_PUNCTUATION.sub("", paragraph)
+    return _DOUBLED_PUNCTUATION.sub("", paragraph).strip()
 
 
 def _tidy_outer_brackets(paragraph: str) -> str:
