@@ -1,5 +1,6 @@
 """The paper's route: benepar's constituency trees, turned into dependencies by the Stanford converter."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -51,6 +52,7 @@ class ConstituencyModel:
         from benepar.parse_chart import ChartParser
 
         supply_tokenizer_method()
+        warnings.filterwarnings("ignore", message=".*TreeCRF.* does not define `arg_constraints`")
         with loading(model):
             self._parser = ChartParser.from_trained(str(_find_model(model))).to("cpu" if gpu is None else f"cuda:{gpu}")
         if self._parser.f_tag is None:

@@ -8,6 +8,7 @@ from depmask import storage
 from depmask.corpus.documents import Document, Drop
 from depmask.errors import UserError
 from depmask.parsers.base import INVALID_TREE, PARSER_ERROR, Dropped
+from depmask.parsers.paragraphs import parsable_paragraphs
 from depmask.pipelines import ledger
 from depmask.pipelines.extraction import in_batches, read_chunk
 from depmask.pipelines.job import Job
@@ -85,8 +86,12 @@ def _outcomes(job: Job, documents: list[Document], receipt: ledger.Receipt) -> l
     limits = job.limits
     if job.has_trees:
         return [[limits.refuse(tree) or tree for tree in document.trees or ()] for document in documents]
-    paragraphs = [[" ".join(line.split()) for line in each.text.split("\n") if line.strip()] for each in documents]
+    pieces = [list(parsable_paragraphs(document.text)) for document in documents]
+    paragraphs = [piece for piece in itertools.chain(*pieces) if isinstance(piece, str)]
     with borrowed_parser(job) as parser:
         receipt.parser = parser.info
-        parsed = iter(parser.parse_paragraphs(list(itertools.chain(*paragraphs)), limits))
-    return [[outcome for _ in lines for outcome in next(parsed)] for lines in paragraphs]
+        parsed = iter(parser.parse_paragraphs(paragraphs, limits))
+    return [
+        [outcome for piece in its_pieces for outcome in (next(parsed) if isinstance(piece, str) else [piece])]
+        for its_pieces in pieces
+    ]

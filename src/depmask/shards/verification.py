@@ -34,7 +34,7 @@ class _Contents:
 
 
 def find_faults(corpus: str, manifest: Manifest, deep: bool = False) -> list[str]:
-    """A line for each thing that is wrong. Checksums show the files to be as written; `deep` checks what was written."""
+    """A line for each fault. Checksums show the files to be as written; `deep` checks what was written."""
     faults = list(_folder_faults(corpus, manifest))
     labels: Counter[str] = Counter()
     documents: set[str] = set()
@@ -64,7 +64,7 @@ def _folder_faults(corpus: str, manifest: Manifest) -> Iterator[str]:
         yield f"{url}: lists {'a shard twice' if listed else 'no shard'}"
     dropped = sum(manifest.drop_counts.values())
     if manifest.sentences_seen not in (None, manifest.sentences + dropped):
-        yield f"{url}: {manifest.sentences_seen} sentences were seen, but {manifest.sentences} kept and {dropped} dropped"
+        yield f"{url}: {manifest.sentences_seen} sentences seen, but {manifest.sentences} kept and {dropped} dropped"
     if sum(manifest.label_counts.values()) != sum(shard.words for shard in manifest.shards):
         yield f"{url}: its label counts do not add up to its shards' words"
 

@@ -1,0 +1,100 @@
+import json
+from pathlib import Path
+
+import duckdb
+import jsonschema
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from depmask.corpus.documents import Document
+from depmask.shards.manifest import FORMAT_VERSION, Manifest
+from depmask.shards.schema import SCHEMA
+from depmask.shards.writer import write_shard
+from depmask.syntax.orders import ORDER_TYPES
+from depmask.syntax.trees import Tree
+from tests.syntax.random_trees import brute_force_tuples, random_heads
+
+SCHEMAS = Path(__file__).parents[2] / "schemas"
+
+
+def published(name):
+    return json.loads((SCHEMAS / f"{name}.schema.json").read_bytes())
+
+
+def tree(heads, confidence=None):
+    numbers = range(1, len(heads) + 1)
+    return Tree(
+        [f"wörd{n}" for n in numbers], [n % 2 == 0 for n in numbers], heads, [f"l{n}" for n in numbers], confidence
+    )
+
+
+def documents(*sizes):
+    return [Document(f"d{n}", f"T{n}", "", [tree([2, 3, 0, 3], 0.5)] * size) for n, size in enumerate(sizes)]
+
+
+@given(st.lists(random_heads(), min_size=1, max_size=4))
+def test_rows_hold_the_trees_and_their_tuples(tmp_path_factory, forest):
+    folder = tmp_path_factory.mktemp("shard")
+    trees = [tree(heads) for heads in forest]
+    write_shard(str(folder), "part-0.parquet", [Document("7", "Title", "", trees)])
+    for number, (row, expected) in enumerate(zip(pq.read_table(folder).to_pylist(), trees, strict=True), 1):
+        assert (row["id"], row["doc_id"], row["title"]) == (f"7:{number}", "7", "Title")
+        assert Tree(row["words"], row["spaces"], row["heads"], row["deprels"], row["confidence"]) == expected
+        tuples = {order: sorted(tuple(each.values()) for each in row[f"order{order}"]) for order in (1, 2, 3)}
+        assert tuples[1] == [(i, head, f"l{i}") for i, head in enumerate(expected.heads, 1)]
+        assert [tuples[2], tuples[3]] == [brute_force_tuples(expected.heads, order) for order in (2, 3)]
+
+
+def test_row_groups_end_with_a_document(tmp_path):
+    entry = write_shard(str(tmp_path), "part-0.parquet", documents(3, 0, 2, 9, 1), row_group_rows=4)
+    file = pq.ParquetFile(tmp_path / entry.name)
+    groups = [set(file.read_row_group(group)["doc_id"].to_pylist()) for group in range(file.num_row_groups)]
+    assert groups == [{"d0", "d2"}, {"d3"}, {"d4"}]
+    assert (entry.row_groups, entry.rows, entry.words) == ([5, 9, 1], 15, 60)
+
+
+def test_pages_carry_checksums(tmp_path):
+    path = tmp_path / write_shard(str(tmp_path), "part-0.parquet", documents(3)).name
+    words = pq.read_metadata(path).row_group(0).column(3)
+    content = bytearray(path.read_bytes())
+    content[words.data_page_offset + words.total_compressed_size - 1] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(OSError, match="checksum"):
+        pq.read_table(path, page_checksum_verification=True)
+
+
+def test_a_failure_leaves_no_file(tmp_path):
+    def failing():
+        yield from documents(5)
+        raise RuntimeError("killed")
+
+    with pytest.raises(RuntimeError, match="killed"):
+        write_shard(str(tmp_path), "part-0.parquet", failing(), row_group_rows=1)
+    assert not list(tmp_path.iterdir())
+
+
+def test_duckdb_reads_the_same_rows(tmp_path):
+    write_shard(str(tmp_path), "part-0.parquet", documents(2, 1))
+    rows = duckdb.execute("select * from read_parquet(?)", [str(tmp_path / "*.parquet")]).fetchall()
+    assert rows == [tuple(row.values()) for row in pq.read_table(tmp_path).to_pylist()]
+
+
+def test_the_published_shard_schema_is_the_codes(tmp_path):
+    schema = published("shard")
+    columns = schema["properties"]
+    assert [(name, column["x-arrow-type"]) for name, column in columns.items()] == [
+        (f.name, str(f.type)) for f in SCHEMA
+    ]
+    assert (schema["required"], schema["x-format-version"]) == (SCHEMA.names, FORMAT_VERSION)
+    for order, types in ORDER_TYPES.items():
+        assert columns[f"order{order}"]["items"]["properties"]["type"]["enum"] == list(types)
+    write_shard(str(tmp_path), "part-0.parquet", documents(1))
+    table = pq.read_table(tmp_path)
+    assert table.schema.equals(SCHEMA)
+    jsonschema.validate(table.to_pylist()[0], schema)
+
+
+def test_the_published_manifest_schema_is_the_codes():
+    assert published("manifest") == {"$schema": published("shard")["$schema"], **Manifest.model_json_schema()}
