@@ -1,5 +1,6 @@
 """Fixtures that tests of several packages share."""
 
+import logging
 import os
 import subprocess
 import sys
@@ -17,12 +18,21 @@ os.environ |= {
     "AWS_DEFAULT_REGION": "us-east-1",
     "AWS_EC2_METADATA_DISABLED": "true",
     "NO_GCE_CHECK": "true",
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
 }
 # Tests run side by side on tiny models, where more threads only fight each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _reset_logging():
+    """`depmask.cli.main` binds its log handler to the stderr of the test that called it."""
+    yield
+    logger = logging.getLogger("depmask")
+    logger.handlers, logger.propagate = [], True
 
 
 @pytest.fixture(scope="session")

@@ -14,7 +14,7 @@ def test_it_drops_at_the_rate_and_keeps_the_mean(rate):
     output = dropout(values, rate)
     output.sum().backward()
     assert (output == 0).float().mean().item() == pytest.approx(rate, abs=0.003)
-    assert output.mean().item() == pytest.approx(rate < 1, abs=0.005)
+    assert output.mean().item() == pytest.approx(float(rate < 1), abs=0.005)
     assert torch.equal(values.grad, output)
 
 

@@ -87,11 +87,8 @@ def test_the_cuda_kernel_gets_arguments_that_give_the_same_vectors(folder, monke
 
 
 def test_an_architecture_that_cannot_be_packed_says_so(tmp_path, caplog):
-    logger = logging.getLogger("depmask.modeling.encoder")
-    logger.addHandler(caplog.handler)
-    with caplog.at_level(logging.INFO, logger.name):
+    with caplog.at_level(logging.INFO, "depmask"):
         WordEncoder.load(str(save_tiny_encoder("xlnet", tmp_path)))
-    logger.removeHandler(caplog.handler)
     assert "xlnet cannot be packed exactly" in caplog.text
 
 

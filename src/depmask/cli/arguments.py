@@ -25,10 +25,13 @@ def parse_settings(command: str, settings_type: type[Settings], argv: Sequence[s
     parser.add_argument("--config", action="config", help="a YAML file of these settings; flags override it")
     for field in fields:
         _add_argument(parser, field, hints[field.name])
+    argv = _configs_first(argv)
     try:
-        parsed = parser.parse_args(_configs_first(argv))
+        parsed = parser.parse_args(argv)
     except ArgumentError as error:
-        raise UserError(f"{' '.join(str(error).split())} (see `depmask {command} --help`)") from error
+        configs = ", ".join(each.partition("=")[2] for each in argv if each.startswith("--config="))
+        fault = " ".join(str(error).replace('"<unicode string>"', configs).split())
+        raise UserError(f"{fault} (see `depmask {command} --help`)") from error
     values = {field.name: parsed.get(field.name) for field in fields}
     for field in fields:
         if field.metadata["positional"] and parsed.get(_typed_name(field)):

@@ -11,6 +11,7 @@ from typing import Any, Self
 import torch
 import transformers
 from safetensors import SafetensorError
+from safetensors.torch import save
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
@@ -65,7 +66,9 @@ class WordEncoder(nn.Module):
 
     def save(self, folder: Path, weights: dict[str, Tensor] | None = None) -> None:
         """Write a folder that `AutoModel` and `AutoTokenizer` load. `weights` stand in for the model's own."""
-        self.model.save_pretrained(folder, state_dict=weights)
+        # Not save_pretrained, which imports DeepSpeed wherever that is installed.
+        tensors = {name: tensor.contiguous() for name, tensor in (weights or self.model.state_dict()).items()}
+        storage.write_bytes(str(Path(folder, "model.safetensors")), save(tensors, {"format": "pt"}))
         self.hf_tokenizer.save_pretrained(folder)
         # One run's dropout and precision are no business of the next.
         config = copy.deepcopy(self._published_config)

@@ -19,6 +19,8 @@ from depmask.pretrain.objective import MaskedDependencyModel
 from depmask.pretrain.ranks import Ranks
 from depmask.pretrain.settings import PretrainSettings
 
+MOMENTS = ("exp_avg", "exp_avg_sq")
+
 
 def learning_rate_factor(step: int, steps: int, warmup: float, decay: str) -> float:
     """For steps counted from 1. Neither the first step nor the last is wasted on a rate of zero."""
@@ -57,6 +59,8 @@ class Engine:
                 raise
             details = " ".join(str(error).split()[:40]) or first_line(error)
             raise UserError(f"{settings.deepspeed_config}: DeepSpeed refuses it: {details}") from error
+        if self.zero_stage in (1, 2):
+            _allocate_moments(self.optimizer)
         if ranks.size == 1 and self.zero_stage == 0:
             # Or it would copy all gradients into one buffer and back, to average them with nothing.
             self.deepspeed.enable_backward_allreduce = False
@@ -93,6 +97,14 @@ def _adamw(model: MaskedDependencyModel, settings: PretrainSettings) -> torch.op
         for decays in (True, False)
     ]
     return torch.optim.AdamW([group for group in groups if group["params"]], fused=True)
+
+
+def _allocate_moments(optimizer: torch.optim.AdamW) -> None:
+    """ZeRO 1 and 2 look for the moments once, after the first group's first step, and would miss the other groups'."""
+    for group in optimizer.param_groups:
+        for partition in group["params"]:
+            moments = {name: torch.zeros_like(partition) for name in MOMENTS}
+            optimizer.state[partition] = {"step": partition.new_zeros(()), **moments}
 
 
 def _freeze_unused(model: nn.Module, batch: Batch) -> None:

@@ -20,7 +20,7 @@ tags: [depmask, feature-extraction]
 # A syntax-aware encoder
 
 Trained with depmask {version} by dependency masking (Tian, Song and Xia, Findings of ACL 2022): it learnt to recover
-the connections and types of dependency trees. Where a parser made those trees, it has learnt that parser's mistakes too.
+the connections and types of dependency trees. Where a parser made those trees, it learnt that parser's mistakes too.
 
 Load it with `transformers.AutoModel` and `AutoTokenizer`, or give it to `depmask finetune --encoder`.
 A word's vector is its first subword's. The licences of the starting encoder and of the corpus apply.

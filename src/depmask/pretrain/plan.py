@@ -20,7 +20,7 @@ _LARGEST_HELD_OUT_SHARE = 0.2
 
 
 def shuffled(count: int, *key: int) -> Indices:
-    """A permutation fixed by `key`. NumPy promises that raw bits, unlike its shuffles, stay the same in every release."""
+    """A permutation fixed by `key`. NumPy keeps its raw bits, unlike its shuffles, the same in every release."""
     return np.argsort(np.random.PCG64([len(key), *key]).random_raw(count), kind="stable")
 
 

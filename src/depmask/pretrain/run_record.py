@@ -17,9 +17,12 @@ RECIPE = ("steps", "learning_rate", "head_learning_rate", "warmup", "decay", "we
 
 def run_record(settings: PretrainSettings, manifest: Manifest) -> dict[str, Any]:
     """No location enters but the encoder's name, so a corpus or an output can be moved."""
-    corpus = hashlib.sha256("".join(shard.sha256 for shard in manifest.shards).encode()).hexdigest()
-    values = dataclasses.asdict(settings) | {"corpus": corpus[:16]}
+    values = dataclasses.asdict(settings) | {"corpus": corpus_digest(manifest)}
     return {name: values[name] for name in FIXED + RECIPE}
+
+
+def corpus_digest(manifest: Manifest) -> str:
+    return hashlib.sha256("".join(shard.sha256 for shard in manifest.shards).encode()).hexdigest()[:16]
 
 
 def changes(stored: dict[str, Any], wanted: dict[str, Any], names: tuple[str, ...]) -> str:

@@ -60,3 +60,13 @@ class PretrainSettings:
         require_fraction(self, "dropout", "warmup")
         if any(step < 1 for step in self.export_steps):
             raise UserError("--export-steps counts from 1")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbeSettings:
+    """Score the first-order head as a parser: UAS and LAS as CoNLL 2018 defines them, on the given words."""
+
+    pretrain_dir: str = setting(REQUIRED, "the output of `depmask pretrain`, or one of its exports", positional=True)
+    trees: str = setting(REQUIRED, "a CoNLL-U file, or a corpus, whose held-out part is scored", positional=True)
+    precision: Literal["auto", "fp32", "bf16"] = setting("auto", "auto takes bf16 where the device computes in it")
+    json: bool = setting(False, "print JSON")

@@ -9,10 +9,9 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from depmask.pretrain.engine import Engine
+from depmask.pretrain.engine import MOMENTS, Engine
 
 WEIGHT = "weight"
-MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 def gather_weights(engine: Engine) -> dict[str, Tensor]:

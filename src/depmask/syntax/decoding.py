@@ -8,7 +8,7 @@ from depmask.syntax.trees import tree_fault
 
 
 def best_tree(scores: NDArray[np.floating]) -> list[int]:
-    """The heads of the highest-scoring tree with one root. `scores[i, j]` is for `j` as the head of `i`; 0 is the root."""
+    """The heads of the best tree with one root. `scores[i, j]` is for `j` as the head of `i`; 0 is the root."""
     scores = scores.astype(np.float64)
     np.fill_diagonal(scores, -np.inf)
     greedy = scores[1:].argmax(axis=1).tolist()

@@ -1,0 +1,11 @@
+# The paper's run on BERT-base's shape with random weights: 22.4M sentences. Rates and warm-up are those of the authors' script.
+encoder: google-bert/bert-base-cased
+random_init: true
+max_order: 2
+steps: 700000
+batch_size: 32
+learning_rate: 1.0e-5
+head_learning_rate: 1.0e-5
+warmup: 0.2
+weight_decay: 0.01
+log_every: 500

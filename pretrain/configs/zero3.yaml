@@ -1,0 +1,3 @@
+# The weights are shared out too, and activations are recomputed: the least memory, and the slowest.
+zero_stage: 3
+activation_checkpointing: true

@@ -1,0 +1,33 @@
+"""`depmask demo`"""
+
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+
+from depmask.cli.arguments import parse_settings
+from depmask.workflows.demo.settings import DemoSettings
+
+_NEXT = """
+On your own data: a CSV with the columns text and label, the pair marked as above.
+  {depmask} finetune --train my.csv --encoder {encoder} --learning-rate 2e-4 --output my-model
+  {depmask} predict my-model new.csv
+With your own text or a larger dump:
+  {depmask} parse my-dump.xml.bz2 --output my-shards
+  {depmask} pretrain --shards my-shards --output my-encoder"""
+
+
+def main(argv: Sequence[str]) -> None:
+    settings = parse_settings("demo", DemoSettings, argv)
+    from depmask.workflows.demo.chain import run_demo
+
+    result = run_demo(settings)
+    caveat = "" if settings.relations else " (the sample relations are model-labelled, few, and no benchmark)"
+    print(f"\n{result.model} has a dev F1 of {result.dev_f1:.1f}{caveat}.")
+    print("Its predictions for sentences that it was not trained on:")
+    width = max((len(str(label)) for _, label, _ in result.predictions), default=0)
+    for sentence, label, score in result.predictions:
+        print(f"  {label!s:<{width}} {score or 0:3.0f}%  {sentence}")
+    # `make demo` runs the command from a virtual environment that is not on PATH.
+    command = "depmask" if shutil.which("depmask") else f"{shlex.quote(sys.executable)} -m depmask"
+    print(_NEXT.format(depmask=command, encoder=shlex.quote(result.encoder)))

@@ -1,0 +1,97 @@
+"""Attachment scores of a pretrained first-order head."""
+
+import itertools
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tqdm import tqdm
+
+from depmask import storage
+from depmask.corpus.conllu import read_trees
+from depmask.errors import UserError
+from depmask.modeling.dependency_model import DependencyModel, HeadsConfig
+from depmask.modeling.devices import compute_dtype, default_device
+from depmask.modeling.parsing import parse_batch
+from depmask.pretrain.plan import RowGroups
+from depmask.pretrain.run_record import corpus_digest
+from depmask.pretrain.settings import HELD_OUT_SENTENCES, ProbeSettings
+from depmask.shards.manifest import MANIFEST_NAME, read_manifest
+from depmask.shards.reader import read_row_group
+from depmask.syntax.schemes import label_scheme
+from depmask.syntax.trees import Tree
+
+logger = logging.getLogger(__name__)
+
+_BATCH_SENTENCES = 64
+
+
+@dataclass(frozen=True)
+class AttachmentScores:
+    uas: float
+    las: float
+    sentences: int
+    words: int
+    too_long: int
+    """Sentences with more words than the encoder takes. All their words count as wrong."""
+    model_scheme: str
+    trees_scheme: str
+
+
+def probe(settings: ProbeSettings) -> AttachmentScores:
+    """Punctuation counts, and a label's subtype (`nmod:poss`) does not."""
+    device = default_device()
+    model = DependencyModel.load(settings.pretrain_dir)
+    model.to(device)
+    for parameter in model.parameters():  # not buffers: rotary frequencies need fp32
+        parameter.data = parameter.data.to(compute_dtype(settings.precision, device))
+    if storage.exists(storage.join(settings.trees, MANIFEST_NAME)):
+        trees, scheme = _corpus_trees(settings.trees, model.config), read_manifest(settings.trees).parser.label_scheme
+    else:
+        trees, scheme = read_trees(settings.trees), None
+
+    counts: Counter[str] = Counter()
+    labels: Counter[str] = Counter()
+    progress = iter(tqdm(trees, desc="probing", unit=" sentences", disable=None, leave=False))
+    while batch := list(itertools.islice(progress, _BATCH_SENTENCES)):
+        for gold, parse in zip(batch, parse_batch(model, [tree.words for tree in batch]), strict=True):
+            labels.update(gold.deprels)
+            counts.update(sentences=1, too_long=int(parse is None))
+            if parse:
+                for head, label, gold_head, gold_label in zip(*parse, gold.heads, gold.deprels, strict=True):
+                    counts["attached"] += head == gold_head
+                    counts["labelled"] += head == gold_head and label.split(":")[0] == gold_label.split(":")[0]
+    if not (words := labels.total()):
+        raise UserError(f"{settings.trees}: no sentences here; give a CoNLL-U file or a parsed corpus")
+    scores = AttachmentScores(
+        uas=100 * counts["attached"] / words,
+        las=100 * counts["labelled"] / words,
+        sentences=counts["sentences"],
+        words=words,
+        too_long=counts["too_long"],
+        model_scheme=model.config.teacher.label_scheme,
+        trees_scheme=scheme or label_scheme(labels),
+    )
+    if scores.model_scheme != scores.trees_scheme:
+        logger.warning(
+            "the label schemes differ: the model learnt %s and these trees are %s. Schemes differ in heads as well as "
+            "labels, so both scores understate the model",
+            *(scores.model_scheme, scores.trees_scheme),
+        )
+    return scores
+
+
+def _corpus_trees(corpus: str, config: HeadsConfig) -> Iterator[Tree]:
+    manifest = read_manifest(corpus)
+    groups = RowGroups.of(manifest)
+    trained_on = config.run.get("corpus") == corpus_digest(manifest)
+    chosen = groups.held_out(config.run["held_out"] if trained_on else HELD_OUT_SENTENCES)
+    if not chosen:
+        chosen = list(range(len(groups.rows)))
+        caveat = ", which the model was trained on" if trained_on else ""
+        logger.warning("%s has no held-out part; scoring all its sentences%s", corpus, caveat)
+    for group in chosen:
+        shard, index = manifest.shards[groups.shard[group]], int(groups.index[group])
+        table = read_row_group(corpus, shard, index, ["words", "spaces", "heads", "deprels"])
+        yield from (Tree(**row) for row in table.to_pylist())

@@ -1,0 +1,137 @@
+import itertools
+import pickle
+
+import pytest
+import torch
+
+from depmask.modeling.dependency_model import HeadsConfig
+from depmask.modeling.encoder import WordEncoder
+from depmask.modeling.packing import pack
+from depmask.modeling.scorers import BiaffineScorer
+from depmask.pretrain.batches import blank, collate
+from depmask.pretrain.dataset import ShardDataset
+from depmask.pretrain.objective import MaskedDependencyModel
+
+
+def build(encoder, dataset, scorer="bilinear", connection_loss="softmax"):
+    torch.manual_seed(0)
+    config = HeadsConfig(
+        types=dataset.types, scorer=scorer, connection_loss=connection_loss, teacher=dataset.manifest.parser
+    )
+    return MaskedDependencyModel(WordEncoder.load(str(encoder), dropout=0), config).double()
+
+
+def paper_scores(head, h_i, h_j):
+    """Equations 3 and 4."""
+    connection_matrix = head.connection.weight * head.scale
+    type_matrix = torch.cat(head.type_halves.weight.chunk(2), dim=1)
+    return h_j @ connection_matrix @ h_i, type_matrix @ torch.cat([h_i, h_j])
+
+
+def biaffine_scores(head, h_i, h_j):
+    one = torch.ones(1)
+    a_i, b_j = head.connection_mlps(h_i).chunk(2)[0], head.connection_mlps(h_j).chunk(2)[1]
+    c_i, d_j = head.type_mlps(h_i).chunk(2)[0], head.type_mlps(h_j).chunk(2)[1]
+    form = torch.cat([head.connection.weight, head.connection.bias[:, None]], dim=1) * head.scale
+    forms = torch.cat([head.type_forms.weight, head.type_forms.bias[:, None]], dim=1).view(-1, 101, 101)
+    return b_j @ form @ torch.cat([a_i, one]), forms @ torch.cat([c_i, one]) @ torch.cat([d_j, one])
+
+
+def literal_losses(model, sentences):
+    """One sentence and one pair of words at a time."""
+    losses = []
+    for order, head in enumerate(model.heads, start=1):
+        score = biaffine_scores if isinstance(head, BiaffineScorer) else paper_scores
+        connection_terms, type_terms = [], []
+        for sentence in sentences:
+            h = model.encoder(pack([model.encoder.tokenizer.encode(sentence.words)]))
+            true = {(i, j): kind for i, j, kind in sentence.tuples[order - 1].tolist()}
+            for i in range(1, len(h)):
+                others = [j for j in range(0 if order == 1 else 1, len(h)) if j != i]
+                scores = {j: score(head, h[i], h[j]) for j in others}
+                for j, (connection, types) in scores.items():
+                    if order > 1 or model.config.connection_loss == "sigmoid":
+                        chance = connection.sigmoid()
+                        connection_terms.append(-torch.log(chance if (i, j) in true else 1 - chance))
+                    elif (i, j) in true:
+                        connection_terms.append(-torch.log(connection.exp() / sum(s.exp() for s, _ in scores.values())))
+                    if (i, j) in true:
+                        type_terms.append(-types.softmax(0)[true[i, j]].log())
+        losses.append(torch.stack([torch.stack(terms).mean() for terms in (connection_terms, type_terms)]))
+    return torch.stack(losses)
+
+
+@pytest.mark.parametrize(("scorer", "loss"), [("bilinear", "softmax"), ("bilinear", "sigmoid"), ("biaffine", "softmax")])
+def test_the_loss_and_its_gradient_equal_a_literal_transcription(corpus, tiny_encoder, scorer, loss):
+    dataset = ShardDataset(corpus, batch_size=3, max_order=3)
+    sentences = next(iter(dataset))
+    model = build(tiny_encoder, dataset, scorer, loss)
+    batch = collate([*sentences, blank(3)], model.encoder.tokenizer)
+    fast, literal = model(batch) / model.loss_terms([batch]), literal_losses(model, sentences)
+    torch.testing.assert_close(fast.double(), literal, atol=1e-5, rtol=1e-5)
+
+    table = model.encoder.model.embeddings.word_embeddings.weight
+    gradients = [torch.autograd.grad(losses.sum(), table)[0] for losses in (fast, literal)]
+    torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-4)
+
+
+def test_a_batch_with_no_pairs_still_reaches_every_head(corpus, tiny_encoder):
+    model = build(tiny_encoder, ShardDataset(corpus, batch_size=1, max_order=3))
+    losses = model(collate([blank(3)], model.encoder.tokenizer))
+    losses.sum().backward()
+    assert not losses.any()
+    assert all(torch.equal(p.grad, torch.zeros_like(p)) for p in model.heads.parameters())
+
+
+def test_tallies_equal_counts_made_pair_by_pair(corpus, tiny_encoder):
+    dataset = ShardDataset(corpus, batch_size=4, max_order=3)
+    sentences = next(iter(dataset))
+    model = build(tiny_encoder, dataset)
+    expected = torch.zeros(3, 4)
+    for sentence, order in itertools.product(sentences, range(3)):
+        h = model.encoder(pack([model.encoder.tokenizer.encode(sentence.words)]))
+        scores = {
+            (i, j): paper_scores(model.heads[order], h[i], h[j]) for i, j in itertools.permutations(range(len(h)), 2)
+        }
+        predicted = {(i, j) for (i, j), (connection, _) in scores.items() if i and j and connection > 0}
+        if order == 0:
+            predicted = {max((p for p in scores if p[0] == i), key=lambda p: scores[p][0]) for i in range(1, len(h))}
+        true = {(i, j): kind for i, j, kind in sentence.tuples[order].tolist()}
+        typed = {pair for pair, kind in true.items() if scores[pair][1].argmax() == kind}
+        expected[order] += torch.tensor([len(s) for s in (predicted, predicted & set(true), typed, predicted & typed)])
+    assert torch.equal(model(collate(sentences, model.encoder.tokenizer), tally=True)[:, 2:], expected)
+
+
+def test_a_batch_survives_the_way_from_a_loader_process(corpus, tiny_encoder):
+    dataset = ShardDataset(corpus, batch_size=4)
+    model = build(tiny_encoder, dataset)
+    batch = collate(next(iter(dataset)), model.encoder.tokenizer)
+    assert torch.equal(model(pickle.loads(pickle.dumps(batch))), model(batch))
+
+
+@pytest.mark.parametrize("scorer", ["bilinear", "biaffine"])
+def test_a_step_reads_no_value_back_from_the_device(corpus, tiny_encoder, scorer):
+    """A meta tensor has no values, so anything that would make the host wait for a GPU raises here."""
+    dataset = ShardDataset(corpus, batch_size=4, max_order=3)
+    model = build(tiny_encoder, dataset, scorer).float().to("meta")
+    batch = collate(next(iter(dataset)), model.encoder.tokenizer).to(torch.device("meta"))
+    losses = model(batch)
+    losses.sum().backward()
+    assert losses.is_meta
+    assert losses.shape == (3, 2)
+
+
+def test_compiled_layers_are_not_compiled_again_for_new_shapes(corpus, tiny_encoder):
+    dataset = ShardDataset(corpus, batch_size=16)
+    plain, compiled = build(tiny_encoder, dataset), build(tiny_encoder, dataset)
+    graphs = []
+    torch.compiler.reset()
+    compiled.encoder.compile_layers(backend=lambda graph, _: graphs.append(graph) or graph.forward)
+    counts, lengths = [], set()
+    for sentences in itertools.islice(dataset, 8):
+        batch = collate(sentences, plain.encoder.tokenizer)
+        torch.testing.assert_close(compiled(batch), plain(batch))
+        counts.append(len(graphs))
+        lengths.add(len(batch.packed.ids))
+    assert len(lengths) > 2
+    assert counts[0] == counts[-1] > 0

@@ -1,0 +1,176 @@
+"""Whole runs on one rank."""
+
+import itertools
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+import transformers
+from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from depmask.cli import main
+from depmask.cli.arguments import parse_settings
+from depmask.errors import UserError
+from depmask.pretrain.batches import collate
+from depmask.pretrain.dataset import ShardDataset
+from depmask.pretrain.deepspeed_config import build_config
+from depmask.pretrain.engine import learning_rate_factor
+from depmask.pretrain.job import build_model
+from depmask.pretrain.settings import PretrainSettings
+from depmask.syntax.trees import Tree
+from tests.pretrain.toy import flags_of, logged, write_corpus
+from tests.tiny_encoders import save_tiny_encoder
+
+CONFIGS = Path(__file__).parents[2] / "pretrain" / "configs"
+
+
+def test_deepspeed_trains_as_a_plain_torch_loop_does(short_run, reference):
+    settings = PretrainSettings(**short_run, output="unused")
+    dataset = ShardDataset(settings.shards, batch_size=8, max_order=3, steps=6, held_out=20)
+    model = build_model(settings, dataset)
+    optimizer = torch.optim.AdamW(
+        {"params": [p], "lr": 1e-2 if name.startswith("heads") else 3e-3, "weight_decay": 0.01 * (p.ndim > 1)}
+        for name, p in model.named_parameters()
+    )
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, [1, 1, 0.8, 0.6, 0.4, 0.2, 0].__getitem__)
+    losses = []
+    for sentences in dataset:
+        batch = collate(sentences, model.encoder.tokenizer)
+        loss = (model(batch) / model.loss_terms([batch])).sum()
+        loss.backward()
+        assert torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0) > 1
+        optimizer.step()
+        optimizer.zero_grad()
+        schedule.step()
+        losses.append(loss.item())
+    assert logged(reference) == pytest.approx(losses, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"accumulation_steps": 4}, {"activation_checkpointing": True}, {"loader_workers": 2}, {"zero_stage": 3}],
+    ids=str,
+)
+def test_how_a_step_is_computed_does_not_change_the_losses(train, reference, tmp_path, changes):
+    assert logged(train(tmp_path, **changes)) == pytest.approx(logged(reference), rel=1e-5)
+
+
+def test_recomputed_activations_use_the_same_dropout(train, tmp_path):
+    recomputed = train(tmp_path / "recomputed", dropout=0.2, activation_checkpointing=True)
+    assert logged(recomputed) == logged(train(tmp_path / "plain", dropout=0.2))
+
+
+def test_the_encoder_learns_and_loads_without_depmask(train, tiny_encoder, tmp_path):
+    train(tmp_path, steps=120, log_every=20, eval_every=40, export_steps=[40], dropout=None, precision="auto")
+    accuracy = logged(tmp_path, "held_out_uas")
+    assert accuracy[0] < 40 < 80 < accuracy[-1]
+    assert logged(tmp_path)[-1] < logged(tmp_path)[0] / 3
+    assert logged(tmp_path, "step") == [1, 20, 40, 60, 80, 100, 120]
+
+    folders = [tiny_encoder, tmp_path / "exports" / "step-00000040" / "encoder", tmp_path / "encoder"]
+    loaded = [transformers.AutoModel.from_pretrained(folder, output_loading_info=True) for folder in folders]
+    assert not any(report["missing_keys"] or report["unexpected_keys"] for _, report in loaded)
+    inputs = transformers.AutoTokenizer.from_pretrained(folders[-1])("the cat", return_tensors="pt")
+    vectors = [model(**inputs).last_hidden_state for model, _ in loaded]
+    assert not any(torch.allclose(*pair, atol=1e-3) for pair in itertools.combinations(vectors, 2))
+    assert "sentences_seen: 320" in (folders[1] / "README.md").read_text()
+    assert {file.suffix for file in folders[-1].iterdir()} == {".json", ".md", ".safetensors"}
+
+    events = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
+    assert [event.value for event in events.Scalars("loss")] == pytest.approx(logged(tmp_path))
+    wanted = {"order3_loss", "held_out_order3_f1", "tokens_per_second", "mfu", "data_wait", "memory_gb"}
+    assert wanted < set(events.Tags()["scalars"])
+
+
+@pytest.mark.parametrize("architecture", ["roberta", "modernbert", "xlnet"])
+def test_other_architectures_train_from_random_weights(train, tmp_path, architecture):
+    encoder = save_tiny_encoder(architecture, tmp_path / "start")
+    (encoder / "model.safetensors").unlink()
+    options = {"scorer": "biaffine", "connection_loss": "sigmoid", "activation_checkpointing": True, "zero_stage": 2}
+    train(tmp_path / "run", encoder=str(encoder), random_init=True, steps=12, precision="bf16", **options)
+    first, last = logged(tmp_path / "run", "held_out_loss")
+    assert last < 0.8 * first
+    model, report = transformers.AutoModel.from_pretrained(tmp_path / "run" / "encoder", output_loading_info=True)
+    assert not report["missing_keys"]
+    assert model.dtype == torch.float32
+
+
+def test_sentences_past_the_length_limit_are_counted(train, tmp_path):
+    chain = Tree(["cat"] * 300, [True] * 300, list(range(300)), ["nsubj"] * 300)
+    corpus = write_corpus(tmp_path / "corpus", shards=1, documents=2, extra_trees=[chain])
+    train(tmp_path / "run", shards=corpus, steps=None, batch_size=1)
+    assert sum(logged(tmp_path / "run", "sentences_too_long")) == 1
+
+
+def test_the_schedule():
+    def factors(decay):
+        return [learning_rate_factor(step, 6, 1 / 3, decay) for step in range(1, 7)]
+
+    assert factors("linear") == [0.5, 1, 1, 0.75, 0.5, 0.25]
+    assert factors("cosine") == pytest.approx([0.5, 1, 1, 0.8536, 0.5, 0.1464], abs=1e-4)
+    assert factors("none") == [0.5, 1, 1, 1, 1, 1]
+
+
+def test_the_saved_settings_repeat_the_run(reference, tmp_path, capsys):
+    main(["pretrain", "--output", str(tmp_path), "--config", str(reference / "settings.yaml")])
+    assert json.loads(capsys.readouterr().out)["encoder"] == str(tmp_path / "encoder")
+    torch.testing.assert_close(*(load_file(folder / "heads.safetensors") for folder in (tmp_path, reference)))
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--shards=nowhere"], "nowhere: no _manifest.json"),
+        (["--encoder=/no/such/encoder"], "no config.json here"),
+        (["--max-ordre=2"], "--max-ordre"),
+        (["--steps=0"], "--steps is 0"),
+        (["--accumulation-steps=3"], "--batch-size 6 or 9"),
+        (["--export-steps", "7"], "only 6 steps"),
+        (["--deepspeed-config=missing.json"], "missing.json"),
+    ],
+)
+def test_a_mistake_gives_one_line_and_no_output(short_run, tmp_path, capsys, flags, message):
+    with pytest.raises(SystemExit, match="1"):
+        main(["pretrain", *flags_of(short_run), f"--output={tmp_path / 'run'}", *flags])
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("{", "not valid JSON"),
+        ('{"train_batch_size": 4}', "set it with --batch-size"),
+        ('{"zero_optimization": {"offload_optimizer": {"device": "cpu"}}}', "offload needs ZeRO"),
+        ('{"zero_optimization": {"stage": 2, "ofload": true}}', "DeepSpeed refuses it.*ofload"),
+    ],
+)
+def test_a_bad_deepspeed_config_is_named(train, tmp_path, content, message):
+    (tmp_path / "own.json").write_text(content)
+    with pytest.raises(UserError, match=rf"own\.json.*{message}"):
+        train(tmp_path / "run", deepspeed_config=str(tmp_path / "own.json"))
+
+
+@pytest.mark.parametrize("config", sorted(CONFIGS.glob("*.yaml")), ids=lambda path: path.name)
+def test_shipped_configs_parse(config):
+    settings = parse_settings("pretrain", PretrainSettings, ["--config", str(config), "--shards=a", "--output=b"])
+    assert build_config(settings, 8, bf16=True)["train_batch_size"] % 8 == 0
+
+
+def test_a_finished_run_is_left_alone(train, reference, tmp_path):
+    output = shutil.copytree(reference, tmp_path / "run")
+    before = {file: file.stat().st_mtime_ns for file in output.rglob("*")}
+    train(output)
+    for changes, message in [
+        ({"seed": 1}, r"--seed 0 \(not 1\)"),
+        ({"learning_rate": 1.0}, "--learning-rate 0.003"),
+        ({"steps": 3}, "--steps 6"),
+        ({"shards": write_corpus(tmp_path / "other", seed=1)}, "another corpus"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            train(output, **changes)
+    assert {file: file.stat().st_mtime_ns for file in output.rglob("*")} == before

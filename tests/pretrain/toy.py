@@ -1,0 +1,74 @@
+"""A small corpus whose trees follow from its words, and short runs on it."""
+
+import json
+import random
+import socket
+from collections import Counter
+
+from depmask import storage
+from depmask.corpus.documents import Document
+from depmask.settings import flag
+from depmask.shards.manifest import Manifest, ParserInfo, write_manifest
+from depmask.shards.writer import write_shard
+from depmask.syntax.trees import Tree
+
+SHORT_RUN = {
+    "steps": 6,
+    "batch_size": 8,
+    "max_order": 3,
+    "learning_rate": 3e-3,
+    "head_learning_rate": 1e-2,
+    "precision": "fp32",
+    "dropout": 0.0,
+    "held_out": 20,
+    "log_every": 1,
+    "peak_tflops": 1.0,
+}
+
+
+def toy_tree(generator):
+    rows = [("was", 0, "root")]
+
+    def noun_phrase(head, label, *before):
+        words = [*before, ("the", "det"), *[("big", "amod")] * generator.randint(0, 2)]
+        noun = len(rows) + len(words) + 1
+        rows.extend((word, noun, relation) for word, relation in words)
+        rows.append((generator.choice(["cat", "dog", "river", "town", "Velm"]), head, label))
+        return noun
+
+    if generator.random() < 0.9:  # the rest are single words, with no pair of any higher order
+        noun = noun_phrase(1, "nsubj")
+        for _ in range(generator.randint(0, 2)):
+            noun = noun_phrase(noun, "nmod:of", ("of", "case"))
+        rows.append((".", 1, "punct"))
+    words, heads, deprels = map(list, zip(*rows, strict=True))
+    return Tree(words, [True] * len(words), heads, deprels)
+
+
+def write_corpus(folder, shards=3, documents=12, seed=0, extra_trees=()):
+    generator = random.Random(seed)
+    entries, labels = [], Counter()
+    for shard in range(shards):
+        trees = [[toy_tree(generator) for _ in range(generator.randint(1, 12))] for _ in range(documents + shard)]
+        trees[0] += extra_trees
+        labels.update(label for document in trees for tree in document for label in tree.deprels)
+        parsed = [Document(f"d{shard}-{number}", "", "", each) for number, each in enumerate(trees)]
+        entries.append(write_shard(str(folder), f"part-{shard}.parquet", parsed, row_group_rows=12))
+    parser = ParserInfo(name="conllu", model=None, label_scheme="ud")
+    write_manifest(str(folder), Manifest(parser=parser, label_counts=labels, shards=entries))
+    return str(folder)
+
+
+def flags_of(values):
+    return [f"{flag(name)}={value}" for name, value in values.items()]
+
+
+def logged(output, key="loss"):
+    lines = storage.read_bytes(storage.join(str(output), "metrics.jsonl")).splitlines()
+    return [record[key] for record in map(json.loads, lines) if key in record]
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]

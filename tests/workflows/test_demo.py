@@ -1,0 +1,46 @@
+import collections
+import csv
+from importlib import resources
+
+import pytest
+
+from depmask.cli import main
+
+PROSE = [
+    "The {0} river rises in the hills above the town and flows north to the sea.",
+    "A stone bridge was built across the {0} in 1820 by the people of the valley.",
+]
+
+
+def test_the_whole_chain_runs_and_a_second_run_takes_the_users_relations(depmask, tiny_encoder, tmp_path, capsys):
+    lines = [" ".join(sentence.format(name) for sentence in PROSE) for name in ("Velm", "Orsa", "Tarn", "Lune")]
+    (tmp_path / "rivers.txt").write_text("\n".join(lines))
+    flags = [f"--corpus={tmp_path / 'rivers.txt'}", f"--encoder={tiny_encoder}", "--steps=2", "--epochs=1"]
+    done = depmask("demo", *flags, cwd=tmp_path)
+    assert "model-labelled" in done.stdout
+    assert done.stdout.count("<e1>") == 6
+    assert "finetune --train my.csv --encoder depmask-demo/pretrained" in done.stdout
+    assert all(f"[{job}/3]" in done.stderr for job in (1, 2, 3))
+
+    rows = [f"<e1>Boat {n}</e1> {verb} the <e2>pier</e2>.,{verb}" for n in range(10) for verb in ("hit", "left")]
+    (tmp_path / "own.csv").write_text("\n".join(["text,label", *rows]))
+    main(["demo", *flags, f"--output={tmp_path / 'depmask-demo'}", f"--relations={tmp_path / 'own.csv'}"])
+    printed = capsys.readouterr()
+    assert "already trained" in printed.err
+    assert printed.out.count("<e1>Boat") == 4
+    assert "model-labelled" not in printed.out
+
+
+def test_a_bad_relations_file_is_refused_before_any_work(tmp_path, capsys):
+    (tmp_path / "own.csv").write_text("text,label\nNo markers here.,x\n")
+    with pytest.raises(SystemExit):
+        main(["demo", f"--output={tmp_path / 'demo'}", f"--relations={tmp_path / 'own.csv'}"])
+    assert "own.csv" in capsys.readouterr().err
+    assert not (tmp_path / "demo").exists()
+
+
+def test_the_sample_relations_are_distinct_and_balanced():
+    with (resources.files("depmask.workflows.demo") / "relations.tsv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file, delimiter="\t"))
+    assert len({row["text"] for row in rows}) == len(rows)
+    assert list(collections.Counter(row["label"] for row in rows).values()) == [24] * 6
