@@ -1,16 +1,7 @@
-import logging
-
 import pytest
 
 from depmask.cli import main
 from tests.finetune.toy import train_toy
-
-
-@pytest.fixture(autouse=True)
-def _log_to_caplog(monkeypatch):
-    """The command line points the logger at the stderr of whichever test ran it last."""
-    monkeypatch.setattr(logging.getLogger("depmask"), "handlers", [])
-    monkeypatch.setattr(logging.getLogger("depmask"), "propagate", True)
 
 
 @pytest.fixture(scope="session")

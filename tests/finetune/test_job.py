@@ -1,5 +1,5 @@
+import gzip
 import json
-import os
 import shutil
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import torch
 import transformers
 import yaml
 
-from depmask import RelationExtractor, UserError
+from depmask import RelationExtractor, UserError, storage
 from depmask.finetune import job, training
 from depmask.finetune.heads.variants import HEADS
 from depmask.modeling.encoder import WordEncoder
@@ -151,7 +151,18 @@ def test_a_new_model_replaces_the_old_and_leaves_other_files(toy_model, tmp_path
     (output / "notes.txt").write_text("mine", encoding="utf-8")
     train_toy(tmp_path, output, head="gcn")
     assert json.loads((output / "relation-model.json").read_bytes())["head"] == "gcn"
-    assert sorted(os.listdir(output)) == sorted([*os.listdir(toy_model), "notes.txt"])  # noqa: PTH208
+    assert set(contents(output)) == {*contents(toy_model), "notes.txt"}
+
+
+def test_data_and_model_may_lie_in_object_storage(s3_bucket, tiny_encoder, tmp_path, run):
+    train, output = f"{s3_bucket}/train.jsonl.gz", f"{s3_bucket}/model"
+    storage.write_bytes(train, gzip.compress(Path(write_jsonl(tmp_path / "all", toy_records())).read_bytes()))
+    train_toy(tmp_path, tiny_encoder, train=train, test=train, output=output)
+    printed = map(json.loads, run("predict", output, train, "--precision", "fp32").out.splitlines())
+    saved = storage.read_bytes(f"{output}/predictions.tsv").decode().splitlines()
+    assert [f"{row['id']}\t{row['label']}" for row in printed] == saved
+    with pytest.raises(UserError, match="cannot replace safely"):
+        train_toy(tmp_path, tiny_encoder, output=output)
 
 
 def test_a_pretraining_folder_is_not_overwritten(tiny_encoder, tmp_path):

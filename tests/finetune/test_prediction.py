@@ -148,6 +148,14 @@ def test_the_command_pairs_entities_when_none_are_marked(content, id, typed_mode
     assert row["e2"] == {"text": "river", "start": 18, "end": 23, "type": "GPE"}
 
 
+def test_a_marked_line_in_plain_text_is_not_read_as_prose(typed_model, ner_model, run, monkeypatch):
+    feed(monkeypatch, f"The dog built the river.\n{BUILDS}\n{'x' * 100_001}\n")
+    found, marked, long = rows(run("predict", typed_model, "--ner-model", ner_model))
+    assert found["label"] == "builds"
+    assert "line 2: not plain text like the first line" in marked["error"]
+    assert "line 3: a line of 100001 characters" in long["error"]
+
+
 def test_an_untyped_model_pairs_names_in_text_order(toy_model, ner_model):
     found = RelationExtractor.load(toy_model, ner_model=ner_model).extract("town, cat, 1815, dog", all_pairs=True)
     assert [(row["e1"]["text"], row["e2"]["text"]) for row in found] == [
@@ -181,7 +189,8 @@ import sys
 sys.modules.update(dict.fromkeys(["apache_beam", "deepspeed", "spacy", "stanza", "benepar", "gensim"]))
 import depmask
 e1, e2 = dict(start=4, end=7, type="PER"), dict(start=18, end=22, type="LOC")
-print(depmask.RelationExtractor.load(sys.argv[1]).predict(dict(text="The cat built the town.", e1=e1, e2=e2))[0]["label"])
+extractor = depmask.RelationExtractor.load(sys.argv[1])
+print(extractor.predict(dict(text="The cat built the town.", e1=e1, e2=e2))[0]["label"])
 """
     done = subprocess.run([sys.executable, "-c", script, typed_model], capture_output=True, encoding="utf-8")
     assert done.stdout == "builds\n", done.stderr

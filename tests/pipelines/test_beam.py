@@ -109,7 +109,7 @@ def test_with_gpus_only_as_many_workers_parse_as_fit(settings, monkeypatch):
 
 
 def test_a_users_mistake_is_found_in_a_clusters_report():
-    report = "Job failed: Traceback\n  File x\ndepmask.errors.UserError: a.bz2: truncated [while running 'Extract']\n\tat Java"
+    report = "Traceback\ndepmask.errors.UserError: a.bz2: truncated [while running 'Extract']\n\tat Java"
     found, bug = worker_exception(report), worker_exception("Traceback\nKeyError: 3")
     assert (type(found), str(found), type(bug)) == (UserError, "a.bz2: truncated", RuntimeError)
 

@@ -72,11 +72,12 @@ def test_trees_and_text_are_not_mixed(text, tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("output", "message"),
-    [("texts/in.jsonl", "is a file"), ("texts/out", "inside the input folder"), (".", "no record of a run")],
+    [("notes", "is a file"), ("texts/out", "inside the input"), (".", "no record of a run")],
 )
 def test_a_users_own_files_are_left_alone(output, message, tmp_path, capsys):
     (tmp_path / "texts").mkdir()
     text = write_articles(tmp_path / "texts/in.jsonl")
+    (tmp_path / "notes").write_bytes(b"mine")
     before = snapshot(tmp_path)
-    assert message in refusal(capsys, command(text if output.endswith("jsonl") else text.parent, tmp_path / output))
+    assert message in refusal(capsys, command(text.parent, tmp_path / output))
     assert snapshot(tmp_path) == before

@@ -43,7 +43,7 @@ class EncoderVectors(nn.Module):
         """Encode the sentences of a whole run once. From then on, no others can be asked for."""
         self.eval()
         distinct = list(dict.fromkeys(sentences))
-        vectors = {}
+        vectors: dict[Words, Tensor] = {}
         for start in tqdm(range(0, len(distinct), PREDICTION_BATCH), "word vectors", unit="batch", disable=None):
             batch = distinct[start : start + PREDICTION_BATCH]
             vectors |= {words: rows[: len(words)].clone() for words, rows in zip(batch, self(batch).cpu(), strict=True)}

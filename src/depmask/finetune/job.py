@@ -23,7 +23,7 @@ from depmask.finetune.settings import DEFAULT_ENCODER, FinetuneSettings
 from depmask.finetune.static_vectors import StaticVectors
 from depmask.finetune.training import repeatable, train, with_schedule
 from depmask.finetune.trees import TreeSource
-from depmask.modeling.devices import compute_dtype, default_device
+from depmask.modeling.devices import compute_dtype, default_device, keep_freed_memory
 from depmask.modeling.encoder import WordEncoder
 
 logger = logging.getLogger(__name__)
@@ -35,6 +35,8 @@ def finetune(settings: FinetuneSettings) -> dict[str, Any]:
     """Train, fill `settings.output`, and return what its `metrics.json` holds."""
     dataset = load_dataset(settings)
     settings = with_schedule(settings, len(dataset.parts["train"]))
+    if default_device().type == "cpu":
+        keep_freed_memory()
     with staged_output(settings.output) as folder, repeatable(settings.seed):
         model = _new_model(settings, dataset)
         parts = _prepare(model, dataset, settings)

@@ -9,15 +9,18 @@ from pathlib import Path
 from depmask import storage
 from depmask.errors import UserError
 from depmask.finetune.card import CARD_NAME
+from depmask.finetune.model import HEAD_NAME, PARSER_FOLDER
+from depmask.finetune.static_vectors import VECTORS_NAME, VOCABULARY_NAME
+from depmask.modeling.encoder import ENCODER_FOLDER
 
 # All that a run may write. The card makes a folder a model, so it is the first to go and the last to come.
 _ENTRIES = (
     CARD_NAME,
-    "head.safetensors",
-    "encoder",
-    "vectors.safetensors",
-    "vocabulary.json",
-    "parser",
+    HEAD_NAME,
+    ENCODER_FOLDER,
+    VECTORS_NAME,
+    VOCABULARY_NAME,
+    PARSER_FOLDER,
     "settings.yaml",
     "metrics.json",
     "predictions.tsv",
@@ -26,19 +29,34 @@ _ENTRIES = (
 )
 
 
-@contextlib.contextmanager
-def staged_output(output: str) -> Iterator[Path]:
-    """A folder to fill, whose files replace the model in `output` if the block ends well. Other files there stay.
-
-    It lies inside `output`, which may be a mounted volume, so that moving a file is a rename.
-    """
+def staged_output(output: str) -> contextlib.AbstractContextManager[Path]:
+    """A folder to fill, whose files become the model in `output` if the block ends well. Other files there stay."""
     if not storage.is_local(output):
-        raise UserError(f"{output}: a model is written to a local folder; give one as --output, and copy it afterwards")
-    folder = Path(output)
+        return _uploaded(output)
+    folder = Path(storage.resolve(output)[1])
     if folder.is_file():
         raise UserError(f"{output}: this is a file; give a folder as --output")
     if not (folder / CARD_NAME).exists() and (taken := [name for name in _ENTRIES if (folder / name).exists()]):
         raise UserError(f"{output}: holds {taken[0]} but no relation model; give another --output")
+    return _renamed(folder)
+
+
+@contextlib.contextmanager
+def _uploaded(url: str) -> Iterator[Path]:
+    if taken := [name for name in storage.list_names(url) if name in _ENTRIES]:
+        raise UserError(f"{url}: holds {taken[0]}, which object storage cannot replace safely; give another --output")
+    # A bucket that cannot be written to should fail before the training, not after it.
+    storage.write_bytes(storage.join(url, ".writable"), b"")
+    storage.remove(storage.join(url, ".writable"))
+    with tempfile.TemporaryDirectory() as staging:
+        yield Path(staging)
+        for path in sorted(filter(Path.is_file, Path(staging).rglob("*")), key=lambda path: path.name == CARD_NAME):
+            storage.upload(path, storage.join(url, path.relative_to(staging).as_posix()))
+
+
+@contextlib.contextmanager
+def _renamed(folder: Path) -> Iterator[Path]:
+    """The staging folder lies inside `folder`, which may be a mounted volume, so that moving a file is a rename."""
     is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     staging = Path(tempfile.mkdtemp(prefix=".unfinished-", dir=folder))

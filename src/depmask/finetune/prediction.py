@@ -2,43 +2,37 @@
 
 import logging
 from collections.abc import Iterator
-from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from depmask.errors import UserError
-from depmask.finetune.card import read_card
 from depmask.finetune.data.examples import BadRecord, describe
 from depmask.finetune.data.formats import FORMATS, detect_format
+from depmask.finetune.data.native import RelationExample
 from depmask.finetune.data.source import Source
-from depmask.finetune.extractor import Candidate, RelationExtractor, Row
+from depmask.finetune.data.words import has_marker
+from depmask.finetune.predictor import Candidate, Predictor, Row
 from depmask.finetune.settings import PredictSettings
 
 logger = logging.getLogger(__name__)
 
 
-class _Document(BaseModel):
-    id: str | int | None = None
-    text: str
-
-
 def predict(settings: PredictSettings) -> Iterator[Row]:
     """A bad record gets a row with its `error`. An input of nothing but bad records is a mistake."""
-    read_card(Path(settings.model))  # before waiting for stdin
-    source = Source(settings.input)
-    format = detect_format(source) if settings.format == "auto" else settings.format
-    extractor = RelationExtractor.load(
+    predictor = Predictor(
         settings.model,
         precision=settings.precision,
         batch_size=settings.batch_size,
         ner_model=settings.ner_model,
         parser_model=settings.parser_model,
     )
+    source = Source(settings.input)
+    format = detect_format(source) if settings.format == "auto" else settings.format
     if format in FORMATS:
-        rows = extractor.score((record, {}) for record in FORMATS[format].read(source))
+        rows = predictor.score((record, {}) for record in FORMATS[format].read(source))
     else:
         logger.info("%s marks no pair, so its named entities are paired up", source.name)
-        rows = extractor.relations(_candidates(extractor, source, format), settings.all_pairs)
+        rows = predictor.relations(_candidates(predictor, source, format), settings.all_pairs)
     count = errors = cropped = 0
     first_error = ""
     for row in rows:
@@ -53,15 +47,19 @@ def predict(settings: PredictSettings) -> Iterator[Row]:
         logger.warning("%d too long for the model, and cut to a window around the pair", cropped)
 
 
-def _candidates(extractor: RelationExtractor, source: Source, format: str) -> Iterator[Candidate]:
+def _candidates(predictor: Predictor, source: Source, format: str) -> Iterator[Candidate]:
     for number, line in source:
         id, place = str(number), source.place(number)
-        if format == "text":
-            yield from extractor.candidates(line, id, place)
-        elif line.strip():
-            try:
-                document = _Document.model_validate_json(line)
-            except ValidationError as error:
-                yield BadRecord(id, place, describe(error)), {}
-            else:
-                yield from extractor.candidates(document.text, id if document.id is None else str(document.id), place)
+        try:
+            is_json = format == "text-jsonl" and line.strip()
+            record = (
+                RelationExample.model_validate_json(line) if is_json else RelationExample.model_construct(text=line)
+            )
+        except ValidationError as error:
+            yield BadRecord(id, place, describe(error)), {}
+            continue
+        id = id if record.id is None else str(record.id)
+        if record.e1 or record.text is None or has_marker(record.text):
+            yield BadRecord(id, place, "not plain text like the first line; mark a pair in every line or in none"), {}
+        else:
+            yield from predictor.candidates(record.text, id, place)

@@ -73,8 +73,6 @@ class TreeSource:
         return trees
 
     def _fingerprint(self) -> str:
-        """Changes when the parser does, even if a folder is trained again under the same name."""
-        described = describe_parser(self._name, ParserOptions(model=self._model)).model_dump()
-        files = sorted(path for path in Path(self._model).rglob("*") if path.is_file()) if self._model else []
-        stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-        return hashlib.sha256(json.dumps([described, stamps]).encode()).hexdigest()[:16]
+        """The description holds the model's version, or its folder's checksum."""
+        described = describe_parser(self._name, ParserOptions(model=self._model))
+        return hashlib.sha256(described.model_dump_json().encode()).hexdigest()[:16]

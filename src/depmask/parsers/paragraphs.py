@@ -16,8 +16,12 @@ def parsable_paragraphs(text: str) -> Iterator[str | Dropped]:
     for line in text.split("\n"):
         paragraph = " ".join(line.split())
         if _has_overlong_word(paragraph):
-            for overlong, sentences in itertools.groupby(_SENTENCE_BREAK.split(paragraph), _has_overlong_word):
-                yield from (Dropped("word_too_long", each) for each in sentences) if overlong else [" ".join(sentences)]
+            for overlong, run in itertools.groupby(_SENTENCE_BREAK.split(paragraph), _has_overlong_word):
+                sentences = list(run)
+                if overlong:
+                    yield from (Dropped("word_too_long", sentence) for sentence in sentences)
+                else:
+                    yield " ".join(sentences)
         elif paragraph:
             yield paragraph
 

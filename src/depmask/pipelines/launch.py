@@ -95,7 +95,7 @@ def _require_apart(settings: ParseSettings) -> None:
         for url in written:
             below = (url + "/").removeprefix(folder + "/")
             if below != url + "/" and not any(name.startswith(("_", ".")) for name in below.split("/")):
-                raise UserError(f"{url}: lies inside the input folder {folder}; give a folder outside it")
+                raise UserError(f"{url}: would be written inside the input {folder}; give a folder outside it")
 
 
 def _has_trees(splits: list[Split]) -> bool:

@@ -18,14 +18,27 @@ def _sentencizer() -> Any:
 
 
 class Sentences:
-    """A document cut at sentence-final punctuation and at `breaks`, but never inside one of `mentions`."""
+    """A document cut at `breaks` and at sentence-final punctuation, but never inside one of `mentions`."""
 
     def __init__(self, text: str, breaks: Sequence[int], mentions: Sequence[Mention] = ()) -> None:
-        cuts = {0, len(text), *breaks, *(sentence.start_char for sentence in _sentencizer()(text).sents)}
-        self._cuts = sorted(cuts.difference(*(range(span.start + 1, span.end) for span in mentions)))
+        self._text = text
+        self._inside = {offset for span in mentions for offset in range(span.start + 1, span.end)}
+        self._breaks = sorted({0, len(text), *breaks} - self._inside)
+        self._cuts_by_block: dict[int, list[int]] = {}
 
     def around(self, *mentions: Mention) -> tuple[int, int]:
         """The characters of the fewest whole sentences that hold all of `mentions`."""
-        first = bisect.bisect_right(self._cuts, min(span.start for span in mentions)) - 1
-        last = bisect.bisect_left(self._cuts, max(span.end for span in mentions))
-        return self._cuts[first], self._cuts[last]
+        first, last = min(span.start for span in mentions), max(span.end for span in mentions) - 1
+        return self._sentence_at(first)[0], self._sentence_at(last)[1]
+
+    def _sentence_at(self, offset: int) -> tuple[int, int]:
+        start, end = _interval(self._breaks, offset)
+        if start not in self._cuts_by_block:
+            cuts = {start + sentence.start_char for sentence in _sentencizer()(self._text[start:end]).sents}
+            self._cuts_by_block[start] = sorted({start, end} | (cuts - self._inside))
+        return _interval(self._cuts_by_block[start], offset)
+
+
+def _interval(cuts: list[int], offset: int) -> tuple[int, int]:
+    after = bisect.bisect_right(cuts, offset)
+    return cuts[after - 1], cuts[after]

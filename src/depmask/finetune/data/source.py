@@ -1,13 +1,15 @@
-"""A file, a folder or stdin, read once as numbered lines."""
+"""A file, an object or stdin, read once as numbered lines."""
 
 import gzip
 import io
 import itertools
 import sys
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
+from depmask import storage
 from depmask.errors import UserError
 from depmask.finetune.data.examples import Example, Record, attempt
 
@@ -49,17 +51,22 @@ class Source:
         for count, (place, line) in enumerate(self.filled_lines(), 1):
             yield attempt(build, line, id=str(count), place=place)
 
-    def _open(self) -> IO[str]:
+    def _open(self) -> IO[bytes]:
         if self._is_stdin:
-            return io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig", newline="")
-        opener = gzip.open if self.path.suffix.lower() == ".gz" else open
-        return opener(self.path, "rt", encoding="utf-8-sig", newline="")
+            return sys.stdin.buffer
+        if storage.is_local(self.name):
+            return self.path.open("rb")  # fsspec would seek, which a named pipe cannot
+        filesystem, path = storage.resolve(self.name)
+        if not filesystem.isfile(path):
+            raise UserError(f"{self.name}: no such file; mend the URL")
+        return filesystem.open(path, "rb")
 
     def _read(self) -> Iterator[tuple[int, str]]:
         try:
-            with self._open() as stream:
-                yield from enumerate(stream, 1)
+            with self._open() as raw:
+                content = gzip.GzipFile(fileobj=raw) if self.path.suffix.lower() == ".gz" else raw
+                yield from enumerate(io.TextIOWrapper(content, encoding="utf-8-sig", newline=""), 1)
         except UnicodeDecodeError:
             raise UserError(f'{self.name}: not UTF-8 text; save it as UTF-8 (in Excel, as "CSV UTF-8")') from None
-        except (EOFError, gzip.BadGzipFile) as error:
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise UserError(f"{self.name}: a damaged gzip file ({error}); copy it again") from None

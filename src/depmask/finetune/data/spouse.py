@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from depmask.errors import UserError
-from depmask.finetune.data.examples import NO_RELATION, BadRecord, Example, Mention, Record, attempt, check_spans
+from depmask.finetune.data.examples import NO_RELATION, BadRecord, Example, Mention, Record, attempt
 from depmask.finetune.data.sentences import Sentences
 from depmask.finetune.data.source import Source
 from depmask.finetune.data.words import example_over_text, has_words
@@ -59,9 +59,9 @@ def _example(pair: re.Match[str], text: str, sentences: Callable[[str], Sentence
     # The relation is symmetric, so the earlier person is always e1.
     spans = sorted([(int(pair[2]), int(pair[3])), (int(pair[4]), int(pair[5]))])
     e1, e2 = (Mention(first, last + 1, "PERSON") for first, last in spans)
-    check_spans(e1, e2, (), len(text), "characters")
-    if not all(has_words(text[span.start : span.end]) for span in (e1, e2)):
-        return Example(id=id, place=place, label=label, doc_id=doc_id, fault="a person's span is only white space")
+    # The published files have such spans, so they are no mistake of the user's.
+    if not all(span.end <= len(text) and has_words(text[span.start : span.end]) for span in (e1, e2)):
+        return Example(id=id, place=place, label=label, doc_id=doc_id, fault="a span is blank or outside the article")
     start, end = sentences(doc_id).around(e1, e2)
     return example_over_text(
         text[start:end], e1.counted_from(start), e2.counted_from(start), id=id, place=place, label=label, doc_id=doc_id

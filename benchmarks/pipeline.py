@@ -1,0 +1,142 @@
+"""The parse job's speed, memory and size, each beside its yardstick from the same run.
+
+Usage: DEPMASK_DATA=FOLDER python benchmarks/pipeline.py {speed,memory,writing} [--files N]
+"""
+
+import argparse
+import bz2
+import contextlib
+import itertools
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import psutil
+
+from depmask.corpus.documents import Document
+from depmask.corpus.inputs import plan_splits, read_split
+from depmask.parsers.spacy import DEFAULT_MODEL, UNUSED_COMPONENTS
+from depmask.shards.manifest import read_manifest
+
+WIKIPEDIA_SENTENCES = 92_000_000
+
+
+def read_documents(files: Sequence[Path]) -> list[Document]:
+    splits = plan_splits([str(file) for file in files])
+    return [document for split in splits for document in read_split(split, on_drop=lambda _: None)]
+
+
+def start_job(files: Sequence[Path], output: Path, *options: str) -> psutil.Popen:
+    command = [sys.executable, "-m", "depmask", "parse", *files, "--output", output, "--workers=2", *options]
+    return psutil.Popen(command, stdout=subprocess.DEVNULL)
+
+
+def parse_barely(paragraphs: list[str]) -> None:
+    """spaCy as its manual has it, with only the components that the job uses, and nothing done with the trees."""
+    import spacy
+
+    for _ in spacy.load(DEFAULT_MODEL, exclude=UNUSED_COMPONENTS).pipe(paragraphs):
+        pass
+
+
+def cpu_seconds_of_children() -> float:
+    return os.times().children_user + os.times().children_system
+
+
+def speed(files: Sequence[Path], scratch: Path) -> None:
+    """The whole command against two bare parser processes that are handed the extracted text. Both start cold."""
+    paragraphs = [line for document in read_documents(files) for line in document.text.split("\n")]
+    words = sum(len(paragraph.split()) for paragraph in paragraphs)
+    processes = [
+        multiprocessing.get_context("spawn").Process(target=parse_barely, args=(paragraphs[half::2],)) for half in (0, 1)
+    ]
+    start = time.perf_counter()
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+        assert process.exitcode == 0
+    bare, bare_cpu = time.perf_counter() - start, cpu_seconds_of_children()
+
+    start = time.perf_counter()
+    assert start_job(files, scratch / "corpus").wait() == 0
+    whole, whole_cpu = time.perf_counter() - start, cpu_seconds_of_children() - bare_cpu
+    print(f"two bare parsers: {words / bare:,.0f} words/s, {bare_cpu:.0f} CPU seconds, for {words:,} words")
+    print(f"depmask parse:    {words / whole:,.0f} words/s, {whole_cpu:.0f} CPU seconds")
+    print(f"ratio: {bare / whole:.0%} (target: at least 85%)")
+
+    manifest = read_manifest(str(scratch / "corpus"))
+    scale = WIKIPEDIA_SENTENCES / manifest.sentences
+    shards = sum(shard.bytes for shard in manifest.shards)
+    rest = sum(path.stat().st_size for path in (scratch / "corpus").glob("_*/**/*") if path.is_file())
+    print(f"shards: {shards / manifest.sentences:.0f} bytes a sentence (target: at most 380)")
+    print(
+        f"projection for {WIKIPEDIA_SENTENCES:,} sentences: {whole_cpu * scale / 3600:.0f} core-hours, "
+        f"{shards * scale / 1e9:.0f} GB of shards, {rest * scale / 1e9:.0f} GB of text and logs"
+    )
+
+
+def peak_worker_megabytes(files: Sequence[Path], output: Path) -> float:
+    job, peak = start_job(files, output), 0
+    while job.poll() is None:
+        # The kernel's high-water mark misses no peak between two looks.
+        with contextlib.suppress(psutil.NoSuchProcess, OSError):
+            for process in job.children(recursive=True):
+                status = Path(f"/proc/{process.pid}/status").read_text(encoding="utf-8").splitlines()
+                peak = max([peak, *(int(line.split()[1]) for line in status if line.startswith("VmHWM"))])
+        time.sleep(0.1)
+    assert job.returncode == 0
+    return peak / 1024
+
+
+def memory(files: Sequence[Path], scratch: Path) -> None:
+    """On one file that cannot be split, and on one ten times its size. Linux only."""
+    peaks = []
+    for count in (len(files) // 10, len(files)):
+        joined = scratch / f"{count}-files.txt"
+        joined.write_bytes(b"".join(bz2.decompress(file.read_bytes()) for file in files[:count]))
+        peaks.append(peak_worker_megabytes([joined], scratch / f"corpus-{count}"))
+        print(f"{joined.stat().st_size / 1e6:.1f} MB of text: a worker's peak is {peaks[-1]:,.0f} MB")
+    print(f"growth: {peaks[1] / peaks[0] - 1:.1%} (target: under 20%)")
+
+
+def writing(files: Sequence[Path], scratch: Path) -> None:
+    """CPU time in one process."""
+    from depmask.parsers import load_parser
+    from depmask.parsers.base import LengthLimits
+    from depmask.shards.writer import write_shard
+    from depmask.syntax.trees import Tree
+
+    parser, parsed = load_parser("spacy", gpu=None), []
+    documents = read_documents(files)
+    start = time.process_time()
+    for document in documents:
+        outcomes = itertools.chain(*parser.parse_paragraphs(document.text.split("\n"), LengthLimits(10, 400)))
+        parsed.append(Document(document.id, document.title, "", [each for each in outcomes if isinstance(each, Tree)]))
+    parsing, start = time.process_time() - start, time.process_time()
+    shard = write_shard(str(scratch), "part-00000.parquet", parsed)
+    written = time.process_time() - start
+    print(f"parsing {parsing:.1f} s, tuples and writing {written:.2f} s: {written / parsing:.1%} (target: under 5%)")
+    print(f"{shard.rows:,} sentences of {shard.words / shard.rows:.1f} tokens and {shard.bytes / shard.rows:.0f} bytes")
+
+
+def main() -> None:
+    benchmarks = {"speed": (speed, 8), "memory": (memory, 10), "writing": (writing, 2)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("benchmark", choices=benchmarks)
+    parser.add_argument("--files", type=int, help="how many of WikiExtractor's 1 MB files to read")
+    arguments = parser.parse_args()
+    benchmark, count = benchmarks[arguments.benchmark]
+    files = sorted(Path(os.environ["DEPMASK_DATA"], "wikipedia-text/doc").iterdir())[: arguments.files or count]
+    os.environ["OMP_NUM_THREADS"] = "1"
+    with tempfile.TemporaryDirectory() as scratch:
+        benchmark(files, Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

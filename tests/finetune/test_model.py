@@ -1,0 +1,41 @@
+import dataclasses
+
+import pytest
+import torch
+
+from depmask.finetune.card import read_card
+from depmask.finetune.encoder_vectors import EncoderVectors
+from depmask.finetune.heads.variants import HEADS
+from depmask.finetune.model import RelationModel
+from depmask.modeling.encoder import WordEncoder
+from tests.finetune.toy import random_examples
+
+
+def new_model(toy_model, head, markers):
+    torch.manual_seed(0)
+    changes = {"variant": HEADS[head], "markers": markers, "entity_types": ["ORG", "PER"]}
+    vectors = EncoderVectors(WordEncoder.load(str(toy_model)), frozen=False, dtype=torch.float32)
+    model = RelationModel(read_card(toy_model).model_copy(update=changes), vectors, torch.float32).eval()
+    if hasattr(model.head, "weight"):
+        torch.nn.init.normal_(model.head.weight, std=0.05)
+    return model
+
+
+@pytest.mark.parametrize(("head", "markers"), [*((head, False) for head in HEADS), ("biaffine", True), ("gat", True)])
+def test_padding_and_batch_composition_never_change_a_score(head, markers, toy_model):
+    model, examples = new_model(toy_model, head, markers), random_examples(9)
+    examples.append(dataclasses.replace(examples[0], e1=examples[0].e2, e2=examples[0].e1))
+    examples = model.prepare(examples, None)
+    with torch.no_grad():
+        alone = torch.cat([model([example])[0] for example in examples])
+        torch.testing.assert_close(model(examples)[0], alone, atol=1e-4, rtol=1e-4)
+        torch.testing.assert_close(model(examples[::-2])[0], alone.flip(0)[::2], atol=1e-4, rtol=1e-4)
+    assert alone.std(dim=0).min() > 0.01
+
+
+def test_markers_count_towards_the_encoders_limit(toy_model):
+    model = new_model(toy_model, "gcn", markers=True)
+    prepared = [each for each in model.prepare(random_examples(8, longest=400), None) if not each.fault]
+    lengths = [sum(model.vectors.lengths(example.words)) for example in prepared if example.cropped]
+    assert model.vectors.room - 6 < min(lengths) <= max(lengths) <= model.vectors.room
+    assert all(prediction.label for prediction in model.predict(prepared))
