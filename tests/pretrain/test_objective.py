@@ -61,7 +61,9 @@ def literal_losses(model, sentences):
     return torch.stack(losses)
 
 
-@pytest.mark.parametrize(("scorer", "loss"), [("bilinear", "softmax"), ("bilinear", "sigmoid"), ("biaffine", "softmax")])
+@pytest.mark.parametrize(
+    ("scorer", "loss"), [("bilinear", "softmax"), ("bilinear", "sigmoid"), ("biaffine", "softmax")]
+)
 def test_the_loss_and_its_gradient_equal_a_literal_transcription(corpus, tiny_encoder, scorer, loss):
     dataset = ShardDataset(corpus, batch_size=3, max_order=3)
     sentences = next(iter(dataset))

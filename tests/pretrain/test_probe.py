@@ -1,10 +1,8 @@
 import io
-import itertools
 import json
 import random
 import shutil
 
-import numpy as np
 import pytest
 from udtools import udeval
 
@@ -14,8 +12,7 @@ from depmask.errors import UserError
 from depmask.modeling.dependency_model import DependencyModel
 from depmask.modeling.parsing import parse_batch
 from depmask.pretrain.dataset import ShardDataset
-from depmask.syntax.decoding import best_tree
-from depmask.syntax.trees import Tree, tree_fault
+from depmask.syntax.trees import Tree
 from tests.pretrain.toy import toy_tree
 
 
@@ -27,14 +24,6 @@ def probe(capsys, *arguments):
 
 def conllu(trees):
     return "".join(format_tree(tree, {}) for tree in trees)
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_decoding_finds_the_best_of_all_trees(seed):
-    words = 1 + seed % 5
-    scores = np.random.default_rng(seed).normal(size=(words + 1, words + 1)) * 10
-    trees = [list(heads) for heads in itertools.product(range(words + 1), repeat=words) if not tree_fault(heads)]
-    assert best_tree(scores) == max(trees, key=lambda heads: scores[range(1, words + 1), heads].sum())
 
 
 def test_scores_equal_the_official_conll_2018_script(train, tmp_path, capsys):

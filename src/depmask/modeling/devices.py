@@ -27,7 +27,7 @@ def compute_dtype(precision: Literal["auto", "fp32", "bf16"], device: torch.devi
 
 
 def keep_freed_memory() -> None:
-    """For training on a CPU. glibc hands each large block back at once, so every step would fault its pages in anew."""
+    """For a model on a CPU. glibc hands each large block back at once, so every step would fault its pages in anew."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_MAX, 0)

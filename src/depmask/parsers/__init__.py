@@ -11,6 +11,7 @@ PARSERS = {
     "spacy": "depmask.parsers.spacy:SpacyParser",
     "stanza": "depmask.parsers.stanza:StanzaParser",
     "benepar": "depmask.parsers.benepar:BeneparParser",
+    "native": "depmask.parsers.native:NativeParser",
 }
 
 
@@ -24,6 +25,8 @@ def parser_class(name: str) -> type[Parser]:
 
 def describe_parser(name: str, options: ParserOptions) -> ParserInfo:
     """Make sure that the model is here, fetching it if it can be fetched, and say what it is without loading it."""
+    if options.precision not in (known := parser_class(name).precisions):
+        raise UserError(f"{name} cannot parse in {options.precision}; choose --precision from {', '.join(known)}")
     info = parser_class(name).describe(options)
     if options.label_scheme not in (None, info.label_scheme):
         raise UserError(f"{name} gives {info.label_scheme} labels, not {options.label_scheme}; drop --label-scheme")

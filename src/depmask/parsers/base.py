@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from depmask.errors import UserError, first_line
 from depmask.shards.manifest import ParserInfo
@@ -23,6 +23,7 @@ class ParserOptions:
     model: str | None = None
     label_scheme: str | None = None
     corenlp_jar: str | None = None
+    precision: Literal["auto", "fp32", "bf16", "int8"] = "auto"
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +63,8 @@ class Parser(ABC):
 
     batch_words = 2000
     """The most words in a batch, padding included."""
+    copies_per_gpu = 1
+    precisions: tuple[str, ...] = ("auto", "fp32")
 
     def __init__(self, info: ParserInfo, options: ParserOptions, gpu: int | None) -> None:
         self.info = info

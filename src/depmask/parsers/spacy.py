@@ -1,9 +1,11 @@
 """spaCy, with any English pipeline that has a parser. It finds the sentence boundaries as it parses."""
 
+import contextlib
+import functools
 import importlib.util
 import itertools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 DEFAULT_MODEL = "en_core_web_sm"
 # The parser reads nothing that these write.
 UNUSED_COMPONENTS = ["tagger", "morphologizer", "attribute_ruler", "lemmatizer", "ner", "senter"]
+_TRANSFORMER_BATCH_WORDS = 1000
 
 
 def describe_pipeline(model: str) -> ParserInfo:
@@ -45,6 +48,7 @@ def sentence_of(span: "Span") -> Sentence:
 
 class SpacyParser(Parser):
     batch_words = 4000
+    precisions = ("auto", "fp32", "bf16")
 
     @classmethod
     def describe(cls, options: ParserOptions) -> ParserInfo:
@@ -64,6 +68,16 @@ class SpacyParser(Parser):
                 spacy.require_gpu(gpu)
             self._nlp = spacy.load(options.model or DEFAULT_MODEL, exclude=UNUSED_COMPONENTS)
         self._by_punctuation = Sentencizer()
+        self._precision: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
+        if "transformer" in self._nlp.pipe_names:
+            import torch
+
+            from depmask.modeling.devices import compute_dtype
+
+            self.batch_words = _TRANSFORMER_BATCH_WORDS if gpu is None else self.batch_words
+            # On a GPU, spaCy sets its own precision.
+            if gpu is None and compute_dtype(options.precision, torch.device("cpu")) == torch.bfloat16:  # type: ignore[arg-type]
+                self._precision = functools.partial(torch.autocast, "cpu", torch.bfloat16)
 
     def split(self, paragraphs: Sequence[str]) -> list[list[Sentence]]:
         """By punctuation alone: only for a passage that is too short or too long to parse, or broke the parser."""
@@ -77,7 +91,7 @@ class SpacyParser(Parser):
             Doc(self._nlp.vocab, each.words, each.spaces, sent_starts=[True] + [False] * (len(each.words) - 1))
             for each in sentences
         ]
-        return [_tree(doc[:]) for doc in self._nlp.pipe(docs, batch_size=len(docs))]
+        return [_tree(doc[:]) for doc in self._run(docs)]
 
     def parse_paragraphs(self, paragraphs: Sequence[str], limits: LengthLimits) -> list[list[Tree | Dropped]]:
         # Outside a memory zone spaCy keeps every word that it has ever seen.
@@ -95,7 +109,11 @@ class SpacyParser(Parser):
             return [[outcome for doc in paragraph for outcome in outcomes(doc)] for paragraph in passages]
 
     def _parse_docs(self, docs: Sequence["Doc"]) -> list[list[Tree]]:
-        return [[_tree(span) for span in doc.sents] for doc in self._nlp.pipe(docs, batch_size=len(docs))]
+        return [[_tree(span) for span in doc.sents] for doc in self._run(docs)]
+
+    def _run(self, docs: Sequence["Doc"]) -> list["Doc"]:
+        with self._precision():
+            return list(self._nlp.pipe(docs, batch_size=len(docs)))
 
     def _passages(self, paragraph: str, max_words: int) -> Iterator["Doc"]:
         """The paragraph, cut at full stops so that only a single overlong sentence exceeds `max_words`."""

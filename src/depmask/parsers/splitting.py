@@ -1,9 +1,13 @@
 """Tokens and sentences for parsers that bring neither."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from depmask.parsers.base import Sentence
 from depmask.parsers.spacy import DEFAULT_MODEL, describe_pipeline, sentence_of
+
+# spaCy keeps every word that it has seen. A memory zone would forget them sooner, but halves the speed.
+_MOST_KNOWN_WORDS = 100_000
 
 
 class SentenceSplitter:
@@ -15,13 +19,18 @@ class SentenceSplitter:
         return str(describe_pipeline(DEFAULT_MODEL).version)
 
     def __init__(self) -> None:
-        import spacy
-
-        others = ["tok2vec", "tagger", "parser", "attribute_ruler", "lemmatizer", "ner"]
-        self._nlp = spacy.load(DEFAULT_MODEL, exclude=others)
-        self._nlp.enable_pipe("senter")
+        self._nlp: Any = None
 
     def split(self, paragraphs: Sequence[str]) -> list[list[Sentence]]:
-        with self._nlp.memory_zone():
-            docs = self._nlp.pipe(map(self._nlp.tokenizer, paragraphs))
-            return [[sentence_of(span) for span in doc.sents] for doc in docs]
+        if self._nlp is None or len(self._nlp.vocab) > _MOST_KNOWN_WORDS:
+            self._nlp = _load()
+        docs = self._nlp.pipe(map(self._nlp.tokenizer, paragraphs))
+        return [[sentence_of(span) for span in doc.sents] for doc in docs]
+
+
+def _load() -> Any:
+    import spacy
+
+    nlp = spacy.load(DEFAULT_MODEL, exclude=["tok2vec", "tagger", "parser", "attribute_ruler", "lemmatizer", "ner"])
+    nlp.enable_pipe("senter")
+    return nlp

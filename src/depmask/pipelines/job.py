@@ -33,5 +33,8 @@ class Job:
     def parser_options(self) -> ParserOptions:
         settings = self.settings
         return ParserOptions(
-            model=settings.parser_model, label_scheme=settings.label_scheme, corenlp_jar=settings.corenlp_jar
+            model=settings.parser_model,
+            label_scheme=settings.label_scheme,
+            corenlp_jar=settings.corenlp_jar,
+            precision=settings.precision,
         )

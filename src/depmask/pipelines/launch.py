@@ -14,7 +14,7 @@ from depmask.pipelines.job import Job
 from depmask.pipelines.local import run_locally
 from depmask.pipelines.progress import showing_progress
 from depmask.pipelines.settings import ParseSettings
-from depmask.pipelines.workers import gpu_count
+from depmask.pipelines.workers import gpu_count, places_on_a_gpu
 from depmask.shards.manifest import MANIFEST_NAME, Manifest, read_manifest
 
 
@@ -75,7 +75,7 @@ def _run_on_this_machine(job: Job, splits: list[Split], beam_flags: Sequence[str
     workers = workers or joblib.cpu_count()
     settings = job.settings
     gpus = 0 if job.has_trees or settings.extract_only else gpu_count(settings)
-    if 0 < (places := gpus * settings.workers_per_gpu) < workers:
+    if 0 < (places := gpus * places_on_a_gpu(settings)) < workers:
         # Every core extracts; then only as many workers parse as the GPUs take.
         extraction = dataclasses.replace(job, settings=dataclasses.replace(settings, extract_only=True))
         run_locally(extraction, splits, beam_flags, min(workers, len(splits)))

@@ -29,7 +29,8 @@ class Run(BaseModel):
 
     @classmethod
     def of(cls, settings: ParseSettings, split_keys: Sequence[str], has_trees: bool) -> "Run":
-        names = ["sample", "min_words", "max_words", "shard_words", *([] if has_trees else ["parser"])]
+        names = ["sample", "min_words", "max_words", "shard_words"]
+        names += [] if has_trees else ["parser", "precision", "min_confidence"]
         return cls(splits=list(split_keys), settings={name: getattr(settings, name) for name in names})
 
     @property

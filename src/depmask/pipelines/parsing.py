@@ -90,8 +90,15 @@ def _outcomes(job: Job, documents: list[Document], receipt: ledger.Receipt) -> l
     paragraphs = [piece for piece in itertools.chain(*pieces) if isinstance(piece, str)]
     with borrowed_parser(job) as parser:
         receipt.parser = parser.info
-        parsed = iter(parser.parse_paragraphs(paragraphs, limits))
+        found = parser.parse_paragraphs(paragraphs, limits)
+    parsed = ([_unless_doubtful(each, job.settings.min_confidence) for each in outcomes] for outcomes in found)
     return [
         [outcome for piece in its_pieces for outcome in (next(parsed) if isinstance(piece, str) else [piece])]
         for its_pieces in pieces
     ]
+
+
+def _unless_doubtful(outcome: Tree | Dropped, min_confidence: float) -> Tree | Dropped:
+    if isinstance(outcome, Tree) and outcome.confidence is not None and outcome.confidence < min_confidence:
+        return Dropped("low_confidence", outcome.text)
+    return outcome

@@ -19,12 +19,16 @@ class ParseSettings:
 
     inputs: list[str] = setting(REQUIRED, "files, folders or globs, local or on gs:// or s3://", positional=True)
     output: str = setting(REQUIRED, "the folder for the shards")
-    parser: str = setting("spacy", "spacy, stanza or benepar; CoNLL-U input keeps its own trees")
+    parser: str = setting("spacy", "spacy, stanza, benepar or native; CoNLL-U input keeps its own trees")
     parser_model: str | None = setting(None, "the parser's model, by name or folder; unset: its usual English one")
     label_scheme: Literal["stanford", "ud"] | None = setting(
         None, "for benepar, the converter's labels; unset: stanford"
     )
     corenlp_jar: str | None = setting(None, "for benepar, the CoreNLP jar; unset: fetched with Maven into a cache")
+    precision: Literal["auto", "fp32", "bf16", "int8"] = setting(
+        "auto", "for native and spaCy's transformer; auto takes bf16 where the device computes in it"
+    )
+    min_confidence: float = setting(0.0, "for native, drop the trees whose confidence, from 0 to 1, is lower")
     min_words: int = setting(10, "drop sentences of fewer tokens, punctuation included")
     max_words: int = setting(400, f"drop sentences of more tokens; at most {MAX_WORDS_CEILING}")
     sample: float = setting(1.0, "the fraction of documents to keep, picked by a stable hash of their ids")
@@ -35,12 +39,14 @@ class ParseSettings:
     extract_only: bool = setting(False, "stop once the text is extracted, which needs no parser and no GPU")
     workers: int | None = setting(None, "processes of a local run; unset: one for each core")
     device: Literal["auto", "cpu", "cuda"] = setting("auto", "where the parser runs; auto takes a GPU if it can")
-    workers_per_gpu: int = setting(1, "the most copies of the parser on one GPU")
+    workers_per_gpu: int | None = setting(None, "the most copies of the parser on one GPU; unset: 1, or 16 for native")
     beam: dict[str, Any] = setting({}, "Beam's options by name, for config files; as flags, give them directly")
 
     def __post_init__(self) -> None:
         require_at_least(1, self, "min_words", "shard_words", "workers", "workers_per_gpu")
         require_at_least(self.min_words, self, "max_words")
-        require_fraction(self, "sample")
+        require_fraction(self, "sample", "min_confidence")
+        if self.min_confidence and self.parser != "native":
+            raise UserError(f"{self.parser} gives no confidence; drop --min-confidence, or give --parser native")
         if self.max_words > MAX_WORDS_CEILING:
             raise UserError(f"--max-words is {self.max_words}; give {MAX_WORDS_CEILING} or less")

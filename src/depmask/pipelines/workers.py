@@ -52,6 +52,10 @@ def gpu_count(settings: ParseSettings) -> int:
     return count
 
 
+def places_on_a_gpu(settings: ParseSettings) -> int:
+    return settings.workers_per_gpu or parser_class(settings.parser).copies_per_gpu
+
+
 def claim_gpu(launch_id: str, gpus: int, workers_per_gpu: int) -> tuple[int, FileLock]:
     """The emptiest GPU, and a lock that holds a place on it until it is dropped or its process dies."""
     for place, gpu in itertools.product(range(workers_per_gpu), range(gpus)):
@@ -68,7 +72,7 @@ def claim_gpu(launch_id: str, gpus: int, workers_per_gpu: int) -> tuple[int, Fil
 def _load(job: Job) -> tuple[Parser, FileLock | None]:
     settings = job.settings
     gpus = gpu_count(settings)
-    gpu, lock = claim_gpu(job.launch_id, gpus, settings.workers_per_gpu) if gpus else (None, None)
+    gpu, lock = claim_gpu(job.launch_id, gpus, places_on_a_gpu(settings)) if gpus else (None, None)
     parser = load_parser(settings.parser, gpu=gpu, **dataclasses.asdict(job.parser_options))
     ledger.require_same_parser(settings.output, parser.info)
     return parser, lock

@@ -11,9 +11,9 @@ from tqdm import tqdm
 from depmask import storage
 from depmask.corpus.conllu import read_trees
 from depmask.errors import UserError
-from depmask.modeling.dependency_model import DependencyModel, HeadsConfig
-from depmask.modeling.devices import compute_dtype, default_device
-from depmask.modeling.parsing import parse_batch
+from depmask.modeling.dependency_model import HeadsConfig
+from depmask.modeling.devices import default_device
+from depmask.modeling.parsing import load_for_parsing, parse_batch
 from depmask.pretrain.plan import RowGroups
 from depmask.pretrain.run_record import corpus_digest
 from depmask.pretrain.settings import HELD_OUT_SENTENCES, ProbeSettings
@@ -41,11 +41,7 @@ class AttachmentScores:
 
 def probe(settings: ProbeSettings) -> AttachmentScores:
     """Punctuation counts, and a label's subtype (`nmod:poss`) does not."""
-    device = default_device()
-    model = DependencyModel.load(settings.pretrain_dir)
-    model.to(device)
-    for parameter in model.parameters():  # not buffers: rotary frequencies need fp32
-        parameter.data = parameter.data.to(compute_dtype(settings.precision, device))
+    model = load_for_parsing(settings.pretrain_dir, default_device(), settings.precision)
     if storage.exists(storage.join(settings.trees, MANIFEST_NAME)):
         trees, scheme = _corpus_trees(settings.trees, model.config), read_manifest(settings.trees).parser.label_scheme
     else:
@@ -59,7 +55,7 @@ def probe(settings: ProbeSettings) -> AttachmentScores:
             labels.update(gold.deprels)
             counts.update(sentences=1, too_long=int(parse is None))
             if parse:
-                for head, label, gold_head, gold_label in zip(*parse, gold.heads, gold.deprels, strict=True):
+                for head, label, gold_head, gold_label in zip(*parse[:2], gold.heads, gold.deprels, strict=True):
                     counts["attached"] += head == gold_head
                     counts["labelled"] += head == gold_head and label.split(":")[0] == gold_label.split(":")[0]
     if not (words := labels.total()):

@@ -20,6 +20,8 @@ class ParserInfo(BaseModel):
     label_scheme: str
     version: str | None = None
     """Tells this model from any other: a release, or a digest of the model's files."""
+    teacher: "ParserInfo | None" = None
+    """For the native parser, what made the trees that it learnt from."""
 
 
 class ShardEntry(BaseModel):

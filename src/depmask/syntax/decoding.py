@@ -6,20 +6,64 @@ from numpy.typing import NDArray
 
 from depmask.syntax.trees import tree_fault
 
+# Bounds the time spent on a long sentence whose scores say nothing.
+_MOST_CANDIDATES = 8
+
 
 def best_tree(scores: NDArray[np.floating]) -> list[int]:
-    """The heads of the best tree with one root. `scores[i, j]` is for `j` as the head of `i`; 0 is the root."""
+    """The heads of the best tree with one root. `scores[i, j]` is for `j` as the head of `i`; 0 is the root.
+
+    The tree is the best of all unless that one gives some word a head outside its `_MOST_CANDIDATES` best.
+    """
+    if np.isnan(scores).any():
+        raise ValueError("the model's scores are not numbers")
     scores = scores.astype(np.float64)
     np.fill_diagonal(scores, -np.inf)
     greedy = scores[1:].argmax(axis=1).tolist()
     if not tree_fault(greedy):
         return greedy
-    # A toll on root edges, above any gain in score, leaves the spanning tree just one of them.
-    finite = scores[np.isfinite(scores)]
-    scores[:, 0] -= len(scores) * (finite.max() - finite.min() + 1)
-    scores -= scores[np.isfinite(scores)].min() - 1
-    words = range(1, len(scores))
+    scores[0] = 0
+    regrets = scores.max(axis=1, keepdims=True) - scores
+    heads = _some_tree(regrets)
+    words = np.arange(1, len(scores))
+    # An edge that costs more by itself than a whole known tree is in no better one.
+    candidates = regrets < regrets[words, heads[1:]].sum()
+    np.put_along_axis(candidates, regrets.argsort(axis=1, kind="stable")[:, _MOST_CANDIDATES:], False, axis=1)
+    candidates[words, heads[1:]] = True
+    _choose_among(candidates, regrets, heads)
+    return heads[1:]
+
+
+def _some_tree(regrets: NDArray[np.float64]) -> list[int]:
+    """Grown from the likeliest root by the cheapest edge at each step. Entry 0 is the root's own."""
+    heads = np.zeros(len(regrets), dtype=np.int64)
+    costs = np.full(len(regrets), np.inf)
+    is_loose = np.arange(len(regrets)) > 0
+    word = 1 + regrets[1:, 0].argmin()
+    for _ in range(len(regrets) - 1):
+        is_loose[word], costs[word] = False, np.inf
+        is_cheaper = is_loose & (regrets[:, word] < costs)
+        heads[is_cheaper], costs[is_cheaper] = word, regrets[is_cheaper, word]
+        word = costs.argmin()
+    return heads.tolist()
+
+
+def _choose_among(candidates: NDArray[np.bool_], regrets: NDArray[np.float64], heads: list[int]) -> None:
+    """Improve `heads`. A word with no choice is merged into its head, which leaves a graph of a few nodes."""
+    is_open = (candidates.sum(axis=1) > 1) | candidates[:, 0]
+    is_open[0] = True
+    # A toll on root edges, above any gain elsewhere, leaves the spanning tree just one of them.
+    toll = regrets[1:][candidates[1:]].sum() + 1
     graph = nx.DiGraph()
-    graph.add_weighted_edges_from((j, i, scores[i, j]) for i in words for j in range(len(scores)) if i != j)
-    heads = {word: head for head, word in nx.maximum_spanning_arborescence(graph).edges}
-    return [heads[word] for word in words]
+    for word in np.flatnonzero(is_open)[1:].tolist():
+        for head in np.flatnonzero(candidates[word]).tolist():
+            group = head
+            while not is_open[group]:
+                group = heads[group]
+            cost = regrets[word, head] + toll * (head == 0)
+            # Any tree that spans outweighs any forest that does not.
+            weight = 2 * toll * len(heads) - cost
+            if group != word and weight > graph.get_edge_data(group, word, {"weight": 0})["weight"]:
+                graph.add_edge(group, word, weight=weight, head=head)
+    for group, word in nx.maximum_branching(graph).edges:
+        heads[word] = graph.edges[group, word]["head"]
