@@ -1,6 +1,9 @@
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
+# uv installs no bytecode, so with this set, every process would compile torch anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: setup demo test test-cluster lint
 
 setup: $(INSTALLED)

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 
+from depmask import storage
 from depmask.errors import UserError
 from depmask.modeling.dependency_model import DependencyModel
 from depmask.modeling.packing import pack
@@ -105,8 +106,6 @@ def test_the_job_records_the_teacher_and_filters_by_confidence(student, tmp_path
 
 
 def test_a_student_is_known_by_its_weights_wherever_it_lies(student, tmp_path, s3_bucket):
-    from depmask import storage
-
     def version(model):
         return describe_parser("native", ParserOptions(model=str(model))).version
 
