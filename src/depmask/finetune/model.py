@@ -23,6 +23,7 @@ from depmask.finetune.inputs import marker_words, with_known_types, with_markers
 from depmask.finetune.static_vectors import StaticVectors
 from depmask.finetune.trees import TreeSource
 from depmask.modeling.devices import default_device
+from depmask.modeling.dropout import use_quick_dropout
 from depmask.modeling.encoder import ENCODER_FOLDER, WordEncoder
 
 HEAD_NAME = "head.safetensors"
@@ -52,6 +53,7 @@ class RelationModel(nn.Module):
             if isinstance(card.variant, CeonVariant)
             else BiaffineHead(card.variant, *shape)
         )
+        use_quick_dropout(self.head)
         self.device = default_device()
         self.to(self.device)
 

@@ -83,7 +83,7 @@ def test_scores_and_losses_follow_the_paper(name):
     torch.testing.assert_close(losses, expected, atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize(("context", "consistency", "path"), itertools.product([True, False], repeat=3))
+@pytest.mark.parametrize(("context", "consistency", "path"), list(itertools.product([True, False], repeat=3)))
 def test_the_three_parts_switch_off_separately(context, consistency, path):
     head = make_head(sentence_context=context, syntax_consistency=consistency, path_similarity=path)
     example = EXAMPLE if consistency or path else dataclasses.replace(EXAMPLE, heads=None)

@@ -1,13 +1,16 @@
 """CEON-LSTM's recurrent layer (Veyseh et al., 2020, equations 1 to 3)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from depmask.finetune.heads.step_products import StepProducts
+
 Query = Literal["state-query", "word-query"] | None
+Steering = Callable[[Tensor], Tensor]
 
 
 class ContextLstm(nn.Module):
@@ -51,45 +54,44 @@ class ContextLstm(nn.Module):
 
         gates = self.from_input(words).float()
         gates = F.pad(gates, (self.from_state.out_features - gates.shape[1], 0)) + self.from_state.bias
-        keys = padding = None
+        steering = None
         if self.query_from:
             sorted_cells = rank * longest + time
             keys = spread(self.key(words).float(), sorted_cells)
-            padding = torch.zeros(count, 1, longest).masked_fill(~is_real.T[:, None], -torch.inf).to(inputs.device)
-        if self.query_from == "word-query":
-            assert keys is not None
-            queries = spread(self.query(words).float(), sorted_cells)
-            context = F.scaled_dot_product_attention(queries, keys, keys, padding, scale=1.0)
-            steering = self.from_context(context.flatten(0, 1).index_select(0, sorted_cells)).float()
-            gates = gates + F.pad(steering, (0, gates.shape[1] - steering.shape[1]))
-            keys = None
+            padding = torch.zeros(count, longest).masked_fill(~is_real.T, -torch.inf).to(inputs.device)
+            if self.query_from == "state-query":
+                steering = self._steering(keys, padding[rank], steps)
+            else:
+                queries = spread(self.query(words).float(), sorted_cells)
+                context = F.scaled_dot_product_attention(queries, keys, keys, padding[:, None], scale=1.0)
+                steered = self.from_context(context.flatten(0, 1).index_select(0, sorted_cells)).float()
+                gates = gates + F.pad(steered, (0, gates.shape[1] - steered.shape[1]))
         # Rounding errors would build up from word to word.
         with torch.autocast(inputs.device.type, enabled=False):
-            states, importance = self._recur(gates, steps, keys, padding)
+            states, importance = self._recur(gates, steps, steering)
         return spread(states, cells), spread(importance, cells)
 
-    def _recur(
-        self, gates: Tensor, steps: list[int], keys: Tensor | None, padding: Tensor | None
-    ) -> tuple[Tensor, Tensor]:
-        size, weight = self.size, self.from_state.weight
-        if keys is not None:
-            # The query rides along in the one matrix product that each step needs.
-            weight = torch.cat([weight, self.query.weight])
-            gates = torch.cat([gates, self.query.bias.expand(len(gates), -1)], dim=1)
-        weight = weight.T
-        widths = [2 * size, self.from_state.out_features - 2 * size, 0 if keys is None else size]
+    def _steering(self, keys: Tensor, padding: Tensor, steps: list[int]) -> Steering:
+        """Equation 3, to be called at each step: from h_(t-1) to what x'_t adds to the first two gates."""
+        words = len(padding)
+        query = StepProducts(self.query.bias.expand(words, -1), self.query.weight.T, steps)
+        match = StepProducts(padding, keys.mT, steps)
+        context = StepProducts(keys.new_zeros(words, self.size), keys, steps)
+        to_gates = StepProducts(keys.new_zeros(words, 2 * self.size), self.from_context.weight.T, steps)
+        return lambda state: to_gates(context(match(query(state)).softmax(dim=1)))
+
+    def _recur(self, gates: Tensor, steps: list[int], steering: Steering | None) -> tuple[Tensor, Tensor]:
+        size = self.size
+        from_state = StepProducts(gates, self.from_state.weight.T, steps)
+        widths = [2 * size, gates.shape[1] - 3 * size, size]
         state = memory = gates.new_zeros(steps[0], size)
         states, master_forgets = [], []
-        for given in gates.split(steps):
-            if len(given) < len(state):
-                state, memory = state[: len(given)], memory[: len(given)]
-            steered, rest, query = torch.addmm(given, state, weight).split(widths, dim=1)
-            if keys is not None and padding is not None:
-                if len(given) < len(keys):
-                    keys, padding = keys[: len(given)], padding[: len(given)]
-                context = torch.baddbmm(padding, query[:, None], keys.mT).softmax(dim=2) @ keys
-                steered = torch.addmm(steered, context.squeeze(1), self.from_context.weight.T)
-            squashed, candidate = rest.split([widths[1] - size, size], dim=1)
+        for sentences in steps:
+            if sentences < len(state):
+                state, memory = state[:sentences], memory[:sentences]
+            steered, squashed, candidate = from_state(state).split(widths, dim=1)
+            if steering:
+                steered = steered + steering(state)
             if self.ordered:
                 forget, keep, output = squashed.sigmoid().chunk(3, dim=1)
                 master_forget, closed = steered.unflatten(1, (2, size)).softmax(dim=2).cumsum(dim=2).unbind(dim=1)
