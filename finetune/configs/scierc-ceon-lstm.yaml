@@ -5,7 +5,7 @@
 format: scierc
 head: ceon-lstm
 encoder: google-bert/bert-base-cased
-epochs: 15
+epochs: 8  # the paper gives none
 batch_size: 50
 learning_rate: 1.0e-3
 weight_decay: 0.0

@@ -72,6 +72,8 @@ def test_mistakes_stop_the_run_before_training(records, settings, message, datas
 def test_labels_that_differ_only_in_spelling_get_a_warning(dataset, caplog):
     dataset(relabelled({"builds": "Sees"}))
     assert "'Sees' and 'sees' are taken as different labels" in caplog.text
+    dataset([record | {"e1_type": "PER", "e2_type": "per."} for record in toy_records()])
+    assert "'PER' and 'per.' are taken as different entity types" in caplog.text
 
 
 @pytest.mark.parametrize(("label", "metric"), [("Cause-Effect(e1,e2)", "semeval"), ("causes", "micro")])

@@ -99,6 +99,13 @@ def test_a_bad_record_keeps_its_row_and_its_reason(toy_model, tmp_path, run):
     assert "1 of 3 records could not be scored" in printed.err
 
 
+def test_a_badly_quoted_row_costs_only_itself(toy_model, run, monkeypatch):
+    feed(monkeypatch, f'text,label\n"{SEES}\n{BUILDS}\n"{SEES}"\n')
+    bad, *others = rows(run("predict", toy_model))
+    assert bad["error"].startswith("stdin, line 2: ")
+    assert [(row["id"], row["label"]) for row in others] == [("2", "builds"), ("3", "sees")]
+
+
 def test_an_input_of_only_bad_records_fails_and_an_empty_one_does_not(toy_model, run, refusal, monkeypatch):
     feed(monkeypatch, "<e1>cat</e1>\n")
     assert "stdin, line 1: the text has no <e2>" in refusal("predict", toy_model)
@@ -149,11 +156,12 @@ def test_the_command_pairs_entities_when_none_are_marked(content, id, typed_mode
 
 
 def test_a_marked_line_in_plain_text_is_not_read_as_prose(typed_model, ner_model, run, monkeypatch):
-    feed(monkeypatch, f"The dog built the river.\n{BUILDS}\n{'x' * 100_001}\n")
-    found, marked, long = rows(run("predict", typed_model, "--ner-model", ner_model))
+    feed(monkeypatch, f"The dog built the river.\n{BUILDS}\n{'x' * 100_001}\n{'cat, ' * 51}\n")
+    found, marked, long, crowded = rows(run("predict", typed_model, "--ner-model", ner_model))
     assert found["label"] == "builds"
     assert "line 2: not plain text like the first line" in marked["error"]
     assert "line 3: a line of 100001 characters" in long["error"]
+    assert "line 4: a sentence with 51 entities" in crowded["error"]
 
 
 def test_an_untyped_model_pairs_names_in_text_order(toy_model, ner_model):

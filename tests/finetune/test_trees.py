@@ -40,6 +40,11 @@ def test_a_sentence_that_the_parser_fails_on_cannot_be_scored(monkeypatch):
     assert TreeSource("spacy", None).add_trees([SENTENCE])[0].fault == "the parser failed on it"
 
 
+def test_an_unknown_parser_is_refused_though_the_data_has_trees(tiny_encoder, tmp_path):
+    with pytest.raises(UserError, match="unknown parser 'spacey'"):
+        train_toy(tmp_path, tiny_encoder, head="gcn", parser="spacey")
+
+
 def test_a_model_that_reads_trees_takes_its_parsers_folder_along(parsed, tiny_encoder, tmp_path):
     spacy.load("en_core_web_sm", exclude=["ner", "lemmatizer"]).to_disk(tmp_path / "own-parser")
     records = [record | {"heads": None} for record in toy_records()]

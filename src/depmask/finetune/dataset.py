@@ -2,6 +2,7 @@
 
 import logging
 import math
+import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,8 @@ from depmask.finetune.settings import FinetuneSettings
 
 logger = logging.getLogger(__name__)
 
+_SEPARATORS = str.maketrans(" -", "__")
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -33,7 +36,9 @@ def load_dataset(settings: FinetuneSettings) -> Dataset:
     labels = sorted(set(labels_of(parts["train"])))
     if len(labels) < 2:
         raise UserError(f"{settings.train}: every example is labelled {labels[0]!r}; give two labels or more")
-    _warn_of_near_twins(labels, settings.train)
+    _warn_of_near_twins(labels, "labels", settings.train)
+    types = {span.type for examples in parts.values() for each in examples for span in (each.e1, each.e2) if span.type}
+    _warn_of_near_twins(sorted(types), "entity types", settings.train)
     name: str = settings.metric
     if name == "auto":
         is_semeval = format == "semeval" or (FORMATS[format].may_be_semeval and set(labels) <= SEMEVAL_LABELS)
@@ -66,10 +71,10 @@ def _read_parts(settings: FinetuneSettings) -> tuple[dict[str, list[Example]], s
     return {part: examples for part, (examples, _) in loaded.items()}, loaded["train"][1]
 
 
-def _warn_of_near_twins(labels: list[str], source: str) -> None:
+def _warn_of_near_twins(names: list[str], kind: str, source: str) -> None:
     spellings = defaultdict(list)
-    for label in labels:
-        spellings[label.casefold().replace(" ", "_").replace("-", "_")].append(label)
+    for name in names:
+        spellings[unicodedata.normalize("NFKC", name).casefold().translate(_SEPARATORS).rstrip(".")].append(name)
     for twins in spellings.values():
         if len(twins) > 1:
-            logger.warning("%s: %s are taken as different labels", source, " and ".join(map(repr, twins)))
+            logger.warning("%s: %s are taken as different %s", source, " and ".join(map(repr, twins)), kind)

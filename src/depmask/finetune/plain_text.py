@@ -7,13 +7,15 @@ from typing import Any
 
 from depmask.errors import UserError
 from depmask.finetune.card import ModelCard
-from depmask.finetune.data.examples import Example, Mention
+from depmask.finetune.data.examples import Example, Mention, composed
 from depmask.finetune.data.words import split_words
 from depmask.finetune.spacy_models import load_spacy_model
 
 logger = logging.getLogger(__name__)
 
 LONGEST_PARAGRAPH = 100_000
+# Pairs grow with the square of this. A sentence with more is a list or a table.
+MOST_ENTITIES = 50
 _NUMBERS = {"CARDINAL", "DATE", "MONEY", "ORDINAL", "PERCENT", "QUANTITY", "TIME"}
 # What ACE 2005, TACRED and CoNLL call spaCy's types.
 _OTHER_NAMES = {
@@ -68,8 +70,13 @@ class PairFinder:
                 for each in self._pipeline(paragraph).sents
             ]
         for text, start, entities in sentences:
+            if len(entities) > MOST_ENTITIES:
+                fault = f"a sentence with {len(entities)} entities; split it into ones of at most {MOST_ENTITIES}"
+                yield Example(id=id, place=place, fault=fault), {}
+                continue
             typed = [Mention(e.start - start, e.end - start, self._types.get(str(e.type))) for e in entities]
             words, spans = split_words(text, typed)
+            words = tuple(map(composed, words))
             mentions = {entity: span for entity, span in zip(entities, spans, strict=True) if span.start < span.end}
             arrange = itertools.combinations if self._card.e1_comes_first else itertools.permutations
             for first, second in arrange(mentions, 2):

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from depmask.errors import UserError
-from depmask.finetune.data.examples import Example, describe
+from depmask.finetune.data.examples import Example, composed, describe
 from depmask.finetune.data.formats import detect_format
 from depmask.finetune.data.loading import labels_of, load_examples
 from depmask.finetune.data.source import Source
@@ -65,10 +65,11 @@ def _answers(source: Source) -> Iterator[Example]:
                 answer = _Answer.model_validate_json(line)
             except ValidationError as error:
                 raise UserError(f"{place}: {describe(error)}; give each line an id and a label") from None
-            yield Example(id=str(answer.id), place=place, label=None if answer.label is None else str(answer.label))
+            label = None if answer.label is None else composed(str(answer.label))
+            yield Example(id=str(answer.id), place=place, label=label)
             continue
         cells = [cell.strip() for cell in line.strip().split("\t")]
         if len(cells) != 2:
             raise UserError(f"{place}: expected an id, a tab and a label")
         if [cell.lower() for cell in cells] != ["id", "label"]:
-            yield Example(id=cells[0], place=place, label=cells[1])
+            yield Example(id=cells[0], place=place, label=composed(cells[1]))

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from depmask.errors import UserError
 from depmask.finetune.data.examples import Example
-from depmask.parsers import describe_parser, load_parser
+from depmask.parsers import describe_parser, load_parser, parser_class
 from depmask.parsers.base import Parser, ParserOptions
 
 Words = tuple[str, ...]
@@ -26,6 +26,7 @@ class TreeSource:
     """The parser is loaded only if a sentence needs it. With a `cache` folder, trees last between runs."""
 
     def __init__(self, parser: str, model: str | None, cache: Path | None = None) -> None:
+        parser_class(parser)  # refuses an unknown name, though no sentence may need parsing until prediction
         self._name, self._model, self._cache = parser, model, cache
 
     def add_trees(self, examples: Sequence[Example]) -> list[Example]:

@@ -28,6 +28,24 @@ def test_the_three_forms_agree_and_fit_the_schema(tmp_path):
         jsonschema.validate(record, SCHEMA)
 
 
+def test_keys_may_be_spelt_as_a_spreadsheets_columns(tmp_path):
+    record = {"ID": "a", "Sentence": MARKED["text"], "Relation": "left", "E1 Type": "PER", "e2_type": "LOC"}
+    (example,) = load(tmp_path / "data.jsonl", json.dumps(record))
+    assert (example.id, example.label, example.e1.type, example.e2.type) == ("a", "left", "PER", "LOC")
+
+
+def test_a_json_array_is_refused_by_name(tmp_path):
+    with pytest.raises(UserError, match="one object a line"):
+        load(tmp_path / "data.json", json.dumps([MARKED]))
+
+
+def test_spans_with_inclusive_ends_get_one_warning(tmp_path, caplog):
+    short = TEXT | {"e1": {"start": 0, "end": 8}}
+    load(tmp_path / "data.jsonl", "\n".join(map(json.dumps, [TEXT, short, short])))
+    (warning,) = caplog.messages
+    assert "line 2: a span cuts a word" in warning
+
+
 def test_optional_keys(tmp_path):
     words = WORDS | {"heads": [2, 3, 0, 3], "deprels": list("abcd"), "doc_id": "d", "domain": "news"}
     text = TEXT | {"mentions": [{"start": 4, "end": 9, "type": "PER"}]}

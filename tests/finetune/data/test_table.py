@@ -1,10 +1,13 @@
 import csv
 import gzip
 import io
+import unicodedata
 
 import pytest
 
 from depmask.errors import UserError
+from depmask.finetune.data.formats import detect_format
+from depmask.finetune.data.source import Source
 from tests.finetune.data.reading import load, pair
 
 ROWS = [
@@ -38,6 +41,7 @@ FILES = {
     "excel.tsv": saved([HEADER, *ROWS], delimiter="\t"),
     "script.tsv": "\n".join("\t".join(row).replace("\n", " ") for row in [HEADER, *ROWS]),
     "export.txt": saved([HEADER, *ROWS], delimiter="\t"),
+    "decomposed.csv": unicodedata.normalize("NFD", saved([HEADER, *ROWS])),
     "packed.csv.gz": gzip.compress(saved([HEADER, *ROWS]).encode()),
 }
 
@@ -52,6 +56,14 @@ def test_an_unclosed_quote_in_a_tsv_swallows_no_row(tmp_path):
     examples = load(tmp_path / "data.tsv", content)
     assert summary(examples) == [("1", '" A b', ("A", "b"), "x"), ("2", "C d", ("C", "d"), "y")]
     assert examples[1].place.endswith("line 3")
+
+
+@pytest.mark.parametrize(
+    ("line", "format"), [("We study speech, text, and images.", "text"), ("notes,text,label", "csv"), ("Text", "csv")]
+)
+def test_prose_is_not_taken_for_a_header(line, format, tmp_path):
+    (tmp_path / "input.txt").write_text(line, encoding="utf-8")
+    assert detect_format(Source(str(tmp_path / "input.txt"))) == format
 
 
 def test_optional_columns(tmp_path):

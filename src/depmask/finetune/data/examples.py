@@ -1,5 +1,6 @@
 """The one record that every reader yields and every model takes."""
 
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -39,6 +40,8 @@ class Example:
     heads: tuple[int, ...] | None = None
     doc_id: str | None = None
     domain: str | None = None
+    cuts_word: bool = False
+    """Whether a user's character span starts or ends inside a word, as miscounted ones do."""
     cropped: bool = False
     fault: str | None = None
     """Why no model can score it, through no mistake of the user's. It is reported, and counts as wrong."""
@@ -82,12 +85,18 @@ def check_spans(e1: Mention, e2: Mention, others: Sequence[Mention], length: int
             )
 
 
+def composed(text: str) -> str:
+    """Some systems save é as two characters, which a cased vocabulary would take for another word."""
+    return unicodedata.normalize("NFC", text)
+
+
 def example_over_words(
     words: Sequence[str],
     e1: Mention,
     e2: Mention,
     mentions: Sequence[Mention] = (),
     heads: Sequence[int] | None = None,
+    label: str | None = None,
     **fields: Any,
 ) -> Example:
     """An example whose spans and tree have been checked against its words."""
@@ -98,4 +107,5 @@ def example_over_words(
         if fault := tree_fault(heads):
             raise ValueError(f"the heads are no tree: {fault}; words count from 1, and 0 is the root")
     tree = None if heads is None else tuple(heads)
-    return Example(words=tuple(words), e1=e1, e2=e2, mentions=tuple(mentions), heads=tree, **fields)
+    words, label = tuple(map(composed, words)), label and composed(label)
+    return Example(words=words, e1=e1, e2=e2, mentions=tuple(mentions), heads=tree, label=label, **fields)

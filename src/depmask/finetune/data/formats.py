@@ -9,11 +9,12 @@ from depmask.finetune.data import ace, scierc, spouse
 from depmask.finetune.data.ace_splits import read_ace
 from depmask.finetune.data.examples import Record
 from depmask.finetune.data.marked_tsv import read_marked_tsv
+from depmask.finetune.data.names import standard_names
 from depmask.finetune.data.native import read_native
 from depmask.finetune.data.opennre import read_opennre
 from depmask.finetune.data.semeval import SENTENCE_LINE, read_semeval
 from depmask.finetune.data.source import Source
-from depmask.finetune.data.table import parse_header, read_table
+from depmask.finetune.data.table import is_surely_header, read_table
 from depmask.finetune.data.tacred import read_tacred
 from depmask.finetune.data.words import example_from_markers, has_marker
 
@@ -52,8 +53,8 @@ def detect_format(source: Source) -> str:
         return "ace2005"
     line = source.first_line()
     if line.startswith("{") or source.suffix == ".jsonl":
-        keys = set(re.findall(r'"(\w+)"\s*:', line))
-        if "text" in keys and keys.isdisjoint(["e1", "e2", "h", "label"]) and not re.search("e[12](>|.u003)", line):
+        keys = set(standard_names(re.findall(r'"(\w+)"\s*:', line)))
+        if "text" in keys and keys.isdisjoint(["e1", "e2", "h", "label"]) and not re.search("[eE][12](>|.u003)", line):
             return "text-jsonl"
         return "scierc" if {"sentences", "ner"} <= keys else "opennre" if {"h", "t"} <= keys else "jsonl"
     if re.match(r"\[\s*(\{|\]|$)", line):
@@ -69,4 +70,4 @@ def detect_format(source: Source) -> str:
         return source.suffix[1:]
     if has_marker(line):
         return "marked-text"
-    return "csv" if parse_header(line) else "text"
+    return "csv" if is_surely_header(line) else "text"

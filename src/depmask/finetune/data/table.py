@@ -2,16 +2,15 @@
 
 import csv
 import itertools
-import re
 from collections.abc import Iterator
 
 from depmask.errors import UserError
-from depmask.finetune.data.examples import Example, Record, attempt
+from depmask.finetune.data.examples import BadRecord, Example, Record, attempt
+from depmask.finetune.data.names import standard_names
 from depmask.finetune.data.source import Source
 from depmask.finetune.data.words import example_from_markers
 
 _COLUMNS = ("text", "label", "id", "e1_type", "e2_type", "doc_id", "domain")
-_SYNONYMS = {"sentence": "text", "relation": "label"}
 _DELIMITERS = "\t;,|"
 _TITLE_ROWS = 20
 
@@ -20,11 +19,16 @@ def parse_header(line: str) -> tuple[str, list[str]] | None:
     """The delimiter and the column names, if `line` is a header."""
     for delimiter in _DELIMITERS:
         cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True), [])
-        names = [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
-        names = [name if _SYNONYMS.get(name) in names else _SYNONYMS.get(name, name) for name in names]
+        names = standard_names(cells)
         if "text" in names:
             return delimiter, names
     return None
+
+
+def is_surely_header(line: str) -> bool:
+    """For a file that may be prose, in which `text` can stand between commas too."""
+    header = parse_header(line)
+    return header is not None and (len(header[1]) == 1 or len(set(header[1]) & set(_COLUMNS)) > 1)
 
 
 def read_table(source: Source) -> Iterator[Record]:
@@ -37,14 +41,17 @@ def read_table(source: Source) -> Iterator[Record]:
             break
     else:
         raise UserError(f"{source.name}: no header with a `text` column; start the file with the line: text,label")
-    filled = ((number, cells) for number, cells in _rows(source, lines, delimiter) if "".join(cells).strip())
-    for count, (number, cells) in enumerate(filled, 1):
+    for count, (number, cells) in enumerate(_rows(lines, delimiter), 1):
+        if isinstance(cells, csv.Error):
+            fault = f"{cells}; put the cell in quotes, and double each quote inside it"
+            yield BadRecord(str(count), source.place(number), fault)
+            continue
         row = {name: cell.strip() for name, cell in zip(names, cells, strict=False)}
         yield attempt(_example, row, cells[len(names) :], id=row.get("id") or str(count), place=source.place(number))
 
 
-def _rows(source: Source, lines: Iterator[tuple[int, str]], delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row with the number of its first line."""
+def _rows(lines: Iterator[tuple[int, str]], delimiter: str) -> Iterator[tuple[int, list[str] | csv.Error]]:
+    """Each row that is not blank, with the number of its first line. A badly quoted one takes no other line along."""
     reread: list[tuple[int, str]] = []
     taken: list[tuple[int, str]] = []
 
@@ -58,16 +65,16 @@ def _rows(source: Source, lines: Iterator[tuple[int, str]], delimiter: str) -> I
         try:
             cells = next(csv.reader(feed(), delimiter=delimiter, skipinitialspace=True, strict=True), None)
         except csv.Error as error:
+            reread[:0] = taken[1:]
             if delimiter != "\t":
-                raise UserError(
-                    f"{source.place(taken[0][0])}: {error}; put the cell in quotes, and double each quote inside it"
-                ) from None
+                yield taken[0][0], error
+                continue
             # Spreadsheets quote a TSV's cells, and scripts do not: there a sentence may just begin with a quote.
             cells = taken[0][1].rstrip("\r\n").split("\t")
-            reread[:0] = taken[1:]
         if cells is None:
             return
-        yield taken[0][0], cells
+        if "".join(cells).strip():
+            yield taken[0][0], cells
 
 
 def _example(row: dict[str, str], surplus: list[str], *, id: str, place: str) -> Example:

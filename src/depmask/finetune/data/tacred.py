@@ -35,6 +35,8 @@ def read_tacred(source: Source) -> Iterator[Record]:
         raise UserError(f"{source.place(error.lineno)}: {error.msg}; a TACRED file is one JSON array") from None
     if not isinstance(items, list):
         raise UserError(f"{source.name}: a TACRED file is one JSON array; choose another --format")
+    if items and isinstance(items[0], dict) and "token" not in items[0]:
+        raise UserError(f"{source.name}: a JSON array, but not TACRED's; save your own data with one object a line")
     for count, item in enumerate(items, 1):
         yield attempt(_example, item, id=str(count), place=f"{source.name}, item {count}")
 

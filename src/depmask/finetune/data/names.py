@@ -1,0 +1,12 @@
+"""The names that users give their columns and JSON keys."""
+
+import re
+from collections.abc import Iterable
+
+_SYNONYMS = {"sentence": "text", "relation": "label"}
+
+
+def standard_names(given: Iterable[str]) -> list[str]:
+    """`E1 Type` is `e1_type`. A synonym counts only where the name that it stands for is absent."""
+    names = [re.sub(r"[\s-]+", "_", name.strip().lower()) for name in given]
+    return [name if _SYNONYMS.get(name) in names else _SYNONYMS.get(name, name) for name in names]
