@@ -21,6 +21,7 @@ COMMANDS = {
     "finetune": "train a relation extractor",
     "score": "score predictions against a key",
     "predict": "extract relations with a trained model",
+    "study": "compare methods over seeds, and report which gains are more than noise",
 }
 
 

@@ -1,0 +1,43 @@
+"""A study's data set, read and checked before any run."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from depmask.errors import UserError
+from depmask.finetune.data.examples import Example
+from depmask.finetune.dataset import load_dataset
+from depmask.finetune.scoring import Metric
+from depmask.finetune.settings import FinetuneSettings
+from depmask.workflows.study.keys import digest
+from depmask.workflows.study.schema import Data
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    part: str
+    """The part that is reported: test or dev."""
+    examples: list[Example]
+    metric: Metric
+    domains: list[str]
+    key: str
+    """Stands for all the examples of all parts, wherever their files lie."""
+
+
+def load_benchmark(name: str, data: Data, settings: FinetuneSettings) -> Benchmark:
+    dataset = load_dataset(settings)
+    examples = dataset.parts.get(data.score_on)
+    if not examples or examples[0].label is None:
+        raise UserError(f"datasets.{name} has no labelled test set; give it test, test_fraction or `score_on: dev`")
+    domains = sorted({example.domain for example in examples if example.domain})
+    if absent := [domain for domain in data.domains if domain not in domains]:
+        known = ", ".join(domains) or "none"
+        raise UserError(f"datasets.{name}.domains has {absent[0]!r}; those of its {data.score_on} set are {known}")
+    parts = {part: list(map(_content, rows)) for part, rows in dataset.parts.items()}
+    key = digest([parts, dataset.metric.name, dataset.metric.negative_label])
+    return Benchmark(data.score_on, examples, dataset.metric, data.domains, key)
+
+
+def _content(example: Example) -> list[Any]:
+    """Field by field, so that a release with a new one finds the old folders."""
+    mentions = [[each.start, each.end, each.type] for each in (example.e1, example.e2, *example.mentions)]
+    return [example.id, example.words, mentions, example.heads, example.label]

@@ -1,0 +1,65 @@
+"""Scores against pretraining steps, from whichever runs have finished."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from depmask.finetune.data.loading import labels_of
+from depmask.workflows.study.grid import Row
+from depmask.workflows.study.plan import Plan
+from depmask.workflows.study.results import baseline_of
+from depmask.workflows.study.tasks import Finetuning
+
+
+@dataclass(frozen=True)
+class Curve:
+    scores: dict[int, list[float]]
+    """By step, one for each seed."""
+    baseline: float | None = None
+
+
+Panel = dict[str, Curve]
+
+
+def f1_curves(plan: Plan) -> dict[str, Panel]:
+    """A panel for each data set and encoder that has a method with a curve."""
+    panels: dict[str, Panel] = defaultdict(dict)
+    for row in plan.rows:
+        recipe = plan.best(row)
+        scores = defaultdict(list)
+        for seed in plan.curve_seeds:
+            run = plan.pretraining(row, recipe, seed)
+            if run and plan.study.methods[row.method].curve:
+                for step in plan.curve_steps(row):
+                    if (cell := plan.cell(row, recipe, seed, step)).is_done():
+                        scores[step or run.result()["steps"]].append(_f1(plan, row, cell))
+        if scores:
+            panels[f"{row.encoder} on {row.dataset}"][row.method] = Curve(scores, _baseline_f1(plan, row))
+    return panels
+
+
+def attachment_curves(plan: Plan) -> dict[str, Panel]:
+    """A panel for each encoder, with the pretraining runs of the first seed."""
+    panels: dict[str, Panel] = defaultdict(dict)
+    for row in plan.rows:
+        recipe = plan.best(row)
+        run = plan.pretraining(row, recipe, plan.study.seeds[0])
+        if not run or not run.is_done():
+            continue
+        result, probes = run.result(), plan.probes(row, recipe)
+        probed = [(step or result["steps"], probe.result()["las"]) for step, probe in probes.items() if probe.is_done()]
+        if scores := {step: [las] for step, las in (probed if probes else result["held_out_las"])}:
+            panels[row.encoder].setdefault(row.method, Curve(scores))
+    return panels
+
+
+def _baseline_f1(plan: Plan, row: Row) -> float | None:
+    baseline = baseline_of(plan, row)
+    cells = [plan.cell(baseline, plan.best(baseline), seed) for seed in plan.curve_seeds] if baseline else []
+    scores = [_f1(plan, row, cell) for cell in cells if cell.is_done()]
+    return sum(scores) / len(scores) if scores else None
+
+
+def _f1(plan: Plan, row: Row, cell: Finetuning) -> float:
+    benchmark, labels = plan.benchmarks[row.dataset], cell.predictions()
+    guesses = [labels.get(example.id) for example in benchmark.examples]
+    return float(benchmark.metric.score(labels_of(benchmark.examples), guesses)["f1"])

@@ -1,0 +1,38 @@
+"""`depmask study`, from the study file to the report."""
+
+from pathlib import Path
+
+from depmask import storage
+from depmask.errors import UserError, require_extra
+from depmask.workflows.study.benchmark import load_benchmark
+from depmask.workflows.study.corpus import Corpus, find_corpus
+from depmask.workflows.study.grid import expand, parse_settings
+from depmask.workflows.study.plan import Plan
+from depmask.workflows.study.reading import read_study
+from depmask.workflows.study.scheduler import Scheduler
+from depmask.workflows.study.settings import StudySettings
+
+
+def run_study(settings: StudySettings) -> Plan:
+    """Every mistake that can be seen beforehand is reported before the corpus is parsed."""
+    study = read_study(settings.study, settings.variables, settings.only)
+    try:
+        rows = expand(study)
+        parsing = parse_settings(study) if study.corpus else None
+    except UserError as error:
+        raise UserError(f"{settings.study}: {error}") from error
+    runs = not (settings.dry_run or settings.report_only)
+    if runs and parsing:
+        for module in ("deepspeed", "tensorboard", "sklearn"):
+            require_extra(module, "study")
+    if study.treebank and not storage.exists(study.treebank):
+        raise UserError(f"{study.treebank}: no such treebank; give a CoNLL-U file")
+    examples = {row.dataset: row.recipes[0].finetune for row in rows}
+    benchmarks = {name: load_benchmark(name, data, examples[name]) for name, data in study.datasets.items()}
+
+    output = Path(storage.resolve(settings.output)[1])
+    corpus = find_corpus(parsing, output, may_parse=runs) if parsing else Corpus()
+    plan = Plan(study, rows, benchmarks, corpus, output)
+    if runs and plan.wanted():
+        Scheduler(plan, settings.workers).run()
+    return plan

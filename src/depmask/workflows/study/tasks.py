@@ -1,0 +1,181 @@
+"""The kinds of run in a study. Each has a folder, and runs in a process of its own, which imports the frameworks."""
+
+import dataclasses
+import json
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+from depmask import storage
+from depmask.errors import UserError
+from depmask.finetune.settings import FinetuneSettings
+from depmask.pretrain.settings import PretrainSettings, ProbeSettings
+
+FORMAT_VERSION = 1
+LOG = "log.txt"
+FAILURE = "failure.txt"
+_RESULT = "result.json"
+
+
+@dataclass(eq=False, kw_only=True)
+class Task(ABC):
+    kind: ClassVar[str]
+    name: str
+    folder: Path
+    needs: "Task | None" = None
+
+    @abstractmethod
+    def run(self) -> dict[str, Any]:
+        """Do the work, and return what the report needs of it."""
+
+    def finish(self) -> None:
+        result = {"format_version": FORMAT_VERSION, **self.run()}
+        storage.write_bytes(str(self.folder / _RESULT), json.dumps(result).encode())
+
+    def is_done(self) -> bool:
+        return (self.folder / _RESULT).exists()
+
+    def result(self) -> dict[str, Any]:
+        path = self.folder / _RESULT
+        try:
+            result = json.loads(path.read_bytes())
+        except ValueError as error:
+            raise UserError(f"{path}: damaged; delete it, and the study will redo that run") from error
+        if result["format_version"] > FORMAT_VERSION:
+            raise UserError(f"{path}: format {result['format_version']} is newer than this depmask; upgrade depmask")
+        return result
+
+    def failure(self) -> str | None:
+        """Why its last attempt failed."""
+        path = self.folder / FAILURE
+        return path.read_text(encoding="utf-8") if path.exists() and not self.is_done() else None
+
+
+@dataclass(eq=False, kw_only=True)
+class Shaping(Task):
+    """Writes an encoder's tokenizer with a changed configuration. The jobs draw the weights from their own seeds."""
+
+    kind = "shape"
+    encoder: str
+    shape: dict[str, Any]
+
+    def run(self) -> dict[str, Any]:
+        import transformers
+
+        config = transformers.AutoConfig.from_pretrained(self.encoder)
+        if unknown := [key for key in self.shape if not hasattr(config, key)]:
+            raise UserError(f"shape has {unknown[0]}; give keys of the config.json of {self.encoder}")
+        transformers.AutoConfig.from_pretrained(self.encoder, **self.shape).save_pretrained(self.folder)
+        transformers.AutoTokenizer.from_pretrained(self.encoder).save_pretrained(self.folder)
+        return {}
+
+
+@dataclass(eq=False, kw_only=True)
+class Pretraining(Task):
+    kind = "pretrain"
+    settings: PretrainSettings
+    export_steps: set[int] = field(default_factory=set)
+
+    def encoder(self, step: int | None) -> Path:
+        return _export(self.folder, step) if step else self.folder
+
+    def is_done(self) -> bool:
+        return super().is_done() and not self._missing_exports()
+
+    def run(self) -> dict[str, Any]:
+        self._train(self.folder)
+        # A step that was added to a curve after the run had passed it.
+        if missing := self._missing_exports():
+            again = self.folder / "again"
+            if not all(_is_exported(again, step) for step in missing):
+                storage.remove(str(again))
+                self._train(again)
+            for step in missing:
+                self.encoder(step).parent.mkdir(exist_ok=True)
+                _export(again, step).rename(self.encoder(step))
+            storage.remove(str(again))
+        lines = [json.loads(line) for line in (self.folder / "metrics.jsonl").read_bytes().splitlines()]
+        scores = [[line["step"], line["held_out_las"]] for line in lines if "held_out_las" in line]
+        return {"steps": lines[-1]["step"], "held_out_las": scores}
+
+    def _train(self, folder: Path) -> None:
+        from depmask.pretrain.job import pretrain
+
+        pretrain(dataclasses.replace(self.settings, output=str(folder), export_steps=self._missing_exports()))
+        storage.remove(str(folder / "checkpoints"))
+
+    def _missing_exports(self) -> list[int]:
+        return sorted(step for step in self.export_steps if not _is_exported(self.folder, step))
+
+
+def _export(folder: Path, step: int) -> Path:
+    return folder / "exports" / f"step-{step:08d}"
+
+
+def _is_exported(folder: Path, step: int) -> bool:
+    return (_export(folder, step) / "heads.json").exists()
+
+
+@dataclass(eq=False, kw_only=True)
+class Finetuning(Task):
+    """A cell of the grid. It keeps its labels and settings, and drops its weights, which hundreds of cells have."""
+
+    kind = "finetune"
+    settings: FinetuneSettings
+    part: str
+
+    def run(self) -> dict[str, Any]:
+        from depmask.finetune.job import finetune
+
+        model = self.folder / "model"
+        storage.remove(str(model))
+        metrics = finetune(dataclasses.replace(self.settings, output=str(model)))
+        if self.part == "dev" and (self.settings.test or "test" in metrics):
+            self._write_dev_predictions(model)
+        for name in ("settings.yaml", "metrics.json", "predictions.tsv", "key.tsv"):
+            (model / name).replace(self.folder / name)
+        storage.remove(str(model))
+        return {"dev_f1": metrics["dev"]["f1"]}
+
+    def predictions(self) -> dict[str, str]:
+        """Labels by id, for the part that is reported."""
+        lines = (self.folder / "predictions.tsv").read_text(encoding="utf-8").split("\n")
+        return {id: label for id, _, label in (line.partition("\t") for line in lines if line)}
+
+    def _write_dev_predictions(self, folder: Path) -> None:
+        from depmask.finetune.dataset import load_dataset
+        from depmask.finetune.evaluation import predict_labels, write_predictions
+        from depmask.finetune.model import RelationModel
+        from depmask.finetune.trees import TreeSource
+        from depmask.modeling.devices import compute_dtype, default_device
+
+        settings = self.settings
+        model = RelationModel.load(folder, compute_dtype(settings.precision, default_device()))
+        trees = TreeSource(settings.parser, settings.parser_model) if settings.variant.reads_trees else None
+        examples = model.prepare(load_dataset(settings).parts["dev"], trees)
+        write_predictions(folder, examples, predict_labels(model, examples))
+
+
+@dataclass(eq=False, kw_only=True)
+class Probing(Task):
+    kind = "probe"
+    settings: ProbeSettings
+
+    def run(self) -> dict[str, Any]:
+        from depmask.pretrain.probe import probe
+
+        return dataclasses.asdict(probe(self.settings))
+
+
+@dataclass(eq=False, kw_only=True)
+class WordMapping(Task):
+    kind = "word-map"
+    encoder: str
+    shards: str
+    words: list[str]
+
+    def run(self) -> dict[str, Any]:
+        from depmask.workflows.study.word_map import map_words
+
+        return {"points": map_words(self.encoder, self.shards, self.words)}

@@ -1,0 +1,40 @@
+"""A study of tiny models on the toy corpus and the toy relations."""
+
+import yaml
+
+from depmask.workflows.study.job import run_study
+from depmask.workflows.study.settings import StudySettings
+from tests.finetune.toy import toy_records, write_jsonl
+
+HOSTILE = '<script>alert("x")</script>|*[a](b)*$\\oops$'
+
+
+def toy_study(folder, encoder, corpus, **changes):
+    """The content of a study file, whose data is written to `folder`."""
+    records = toy_records()
+    test = [
+        record | {"words": [*record["words"][:-1], HOSTILE], "domain": "ab"[number % 2]}
+        for number, record in enumerate(records[:30])
+    ]
+    data = {"train": write_jsonl(folder / "train.jsonl", records), "test": write_jsonl(folder / "test.jsonl", test)}
+    return {
+        "seeds": [0, 1],
+        "corpus": corpus,
+        "pretrain": {"steps": 4, "batch_size": 8, "held_out": 20, "precision": "fp32", "peak_tflops": 1},
+        "finetune": {"epochs": 1, "batch_size": 12, "learning_rate": 3e-3, "precision": "fp32"},
+        "datasets": {"toy": data | {"dev_fraction": 0.2}},
+        "encoders": {"tiny": {"encoder": str(encoder)}},
+        "methods": {"plain": None, "masked": {"pretrain": {"max_order": 1}}},
+    } | changes
+
+
+def write_study(folder, content):
+    (folder / "study.yaml").write_text(yaml.safe_dump(content, sort_keys=False), encoding="utf-8")
+    return str(folder / "study.yaml")
+
+
+def plan_of(folder, content, **options):
+    """Nothing runs."""
+    return run_study(
+        StudySettings(study=write_study(folder, content), output=str(folder / "out"), dry_run=True, **options)
+    )
