@@ -24,10 +24,12 @@ def write_articles(path, count=12, sentences=5):
     return write_records(path, *({"id": str(n), "title": f"Place{n}", "text": text} for n, text in enumerate(texts)))
 
 
-def write_dump(path, *pages):
+def write_dump(path, *pages, wiki=None):
     """Each page is its id, title, revision and wikitext."""
     page = "<page><title>{1}</title><ns>0</ns><id>{0}</id><revision><id>{2}</id><text>{3}</text></revision></page>\n"
-    path.write_text(f"<mediawiki>\n{''.join(page.format(*each) for each in pages)}</mediawiki>\n", encoding="utf-8")
+    site = f"<siteinfo><base>{wiki}/wiki/Main_Page</base></siteinfo>" if wiki else ""
+    body = "".join(page.format(*each) for each in pages)
+    path.write_text(f"<mediawiki>{site}\n{body}</mediawiki>\n", encoding="utf-8")
     return path
 
 

@@ -1,5 +1,7 @@
 """Exactly once: reruns, retries, and text that is extracted only once."""
 
+import shutil
+
 import pytest
 
 from depmask.cli import main
@@ -21,10 +23,16 @@ def text(tmp_path):
     return write_articles(tmp_path / "in.jsonl")
 
 
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("finished")
+    parse(write_articles(folder / "in.jsonl"), folder / "out", SMALL_SHARDS)
+    return folder / "out"
+
+
 @pytest.fixture
-def output(text, tmp_path):
-    parse(text, tmp_path / "out", SMALL_SHARDS)
-    return tmp_path / "out"
+def output(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "out")
 
 
 def begin(text, output, **settings):
@@ -93,6 +101,21 @@ def test_a_bundle_that_fails_after_writing_doubles_nothing(text, output, tmp_pat
     retried = read_manifest(job.settings.output)
     assert retried.model_dump(exclude={"settings"}) == read_manifest(str(output)).model_dump(exclude={"settings"})
     assert rows(tmp_path / "retried") == rows(output)
+
+
+def test_the_slower_of_two_workers_on_one_unit_writes_nothing(text, tmp_path):
+    job, [unit] = begin(text, tmp_path / "out")
+    outcomes, quicker = parsing._outcomes, {}
+
+    def overtaken(*arguments):
+        patch.undo()
+        quicker.update(receipt=parsing.parse_unit(job, unit), files=snapshot(tmp_path / "out", "**/part-*"))
+        return outcomes(*arguments)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(parsing, "_outcomes", overtaken)
+        receipt = parsing.parse_unit(job, unit)
+    assert quicker == {"receipt": receipt, "files": snapshot(tmp_path / "out", "**/part-*")}
 
 
 def test_a_run_stops_when_another_takes_its_folder(text, tmp_path):

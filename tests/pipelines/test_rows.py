@@ -68,6 +68,17 @@ def test_of_overlapping_dumps_the_newest_revision_is_kept(tmp_path):
     assert manifest.document_drop_counts == {"duplicate": 4}
 
 
+def test_wikis_that_share_a_page_id_each_keep_their_page(tmp_path):
+    dumps = [
+        write_dump(tmp_path / "a.xml", (1, "April", 30, "Simple one."), wiki="https://simple.wikipedia.org"),
+        write_dump(tmp_path / "b.xml", (1, "One", 20, "New one."), wiki="https://en.wikipedia.org"),
+        write_dump(tmp_path / "c.xml", (1, "One", 10, "Old one."), wiki="http://en.wikipedia.org"),
+        write_dump(tmp_path / "d.xml", (1, "One", 5, "Oldest one.")),
+    ]
+    parse(dumps, tmp_path / "out", "--min-words=1")
+    assert list(dict(kept(tmp_path / "out")).values()) == ["Simple one", "New one"]
+
+
 def test_a_page_in_a_dump_and_in_extracted_text_is_kept_once(tmp_path):
     text = write_records(tmp_path / "a.jsonl", {"id": 1, "title": "One", "text": "Extracted elsewhere."})
     parse([text, write_dump(tmp_path / "b.xml", (1, "One", 10, "From the dump."))], tmp_path / "out", "--min-words=1")
@@ -75,13 +86,13 @@ def test_a_page_in_a_dump_and_in_extracted_text_is_kept_once(tmp_path):
 
 
 def test_different_documents_that_share_an_id_are_all_kept(tmp_path):
-    passages = [{"id": 5, "title": "T", "text": text} for text in ("first passage", "second passage")]
-    first = write_records(tmp_path / "a.jsonl", {"id": 0, "text": "apples"}, *passages)
-    second = write_records(tmp_path / "b.jsonl", {"id": 0, "text": "pears"}, {"id": 0, "text": "apples"})
+    passages = [{"id": 5, "title": "T", "text": text} for text in ("first", "second", "third")]
+    first = write_records(tmp_path / "a.jsonl", {"id": 0, "text": "apples"}, *passages[:2])
+    second = write_records(tmp_path / "b.jsonl", {"id": 0, "text": "pears"}, {"id": 0, "text": "apples"}, *passages[1:])
     parse([first, second], tmp_path / "out", "--min-words=1")
     parse([second, first], tmp_path / "again", "--min-words=1", "--shard-words=1")
     ids, texts = zip(*kept(tmp_path / "out"), strict=True)
-    assert (texts, len(set(ids))) == (("apples", "first passage", "second passage", "pears"), 4)
+    assert (texts, len(set(ids))) == (("apples", "first", "second", "pears", "third"), 5)
     assert kept(tmp_path / "again") == kept(tmp_path / "out")
 
 

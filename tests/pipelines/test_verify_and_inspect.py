@@ -1,5 +1,6 @@
 import hashlib
 import json
+import shutil
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -20,13 +21,19 @@ TREE = Tree(
 OPTIONS = ["--min-words=2", "--shard-words=6"]
 
 
-@pytest.fixture
-def corpus(tmp_path):
+@pytest.fixture(scope="module")
+def parsed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("parsed")
     short = format_tree(Tree(["Hi"], [True], [0], ["root"]), {})
     documents = (format_tree(TREE, {"newdoc id": name, "title": name.upper()}) + format_tree(TREE, {}) for name in "ab")
-    (tmp_path / "in.conllu").write_text("".join(documents) + short, encoding="utf-8")
-    parse(tmp_path / "in.conllu", tmp_path / "out", *OPTIONS)
-    return tmp_path / "out"
+    (folder / "in.conllu").write_text("".join(documents) + short, encoding="utf-8")
+    parse(folder / "in.conllu", folder / "out", *OPTIONS)
+    return folder
+
+
+@pytest.fixture
+def corpus(parsed, tmp_path):
+    return shutil.copytree(parsed, tmp_path / "copy") / "out"
 
 
 def printed(capsys, *arguments):

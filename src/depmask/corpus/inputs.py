@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import itertools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -21,6 +22,7 @@ SPLIT_BYTES = 32 * 2**20
 _HEAD_BYTES = 2**14
 _WHOLLY_HASHED_BYTES = 4 * 2**20
 _WINDOWS, _WINDOW_BYTES = 16, 2**16
+_WIKI_HOST = re.compile(rb"<base>\w+://([\w.-]+)")
 
 
 def plan_splits(inputs: Sequence[str], split_bytes: int = SPLIT_BYTES) -> list[Split]:
@@ -52,7 +54,8 @@ def _plan_file(url: str, size: int, split_bytes: int) -> list[Split]:
         raise UserError(f"{url}: cannot be read: {error.strerror or error}") from error
     with open_bytes(whole) as content:
         head = content.read(_HEAD_BYTES)
-    whole = dataclasses.replace(whole, format=detect_format(url, head))
+    wiki = match[1].decode() if (match := _WIKI_HOST.search(head)) else ""
+    whole = dataclasses.replace(whole, format=detect_format(url, head), wiki=wiki)
     # Pages of schemas without <ns> cannot be told from articles without the file's header.
     cuts = find_cuts(whole, read, split_bytes) if whole.format == "mediawiki" and b"<ns>" in head else []
     return [dataclasses.replace(whole, start=start, end=end) for start, end in itertools.pairwise([0, *cuts, size])]

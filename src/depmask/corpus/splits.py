@@ -8,7 +8,7 @@ class Split:
     """Bytes `start` to `end` of a file of `size` bytes, which can be read without the rest.
 
     `format` is a key of `formats.READERS`, `compression` is "bz2", "gz", "zst" or None, and `fingerprint` stands for
-    the content of the whole file.
+    the content of the whole file. `wiki` is the host of a dump's wiki, where the dump names it.
     """
 
     url: str
@@ -18,3 +18,4 @@ class Split:
     format: str
     compression: str | None
     fingerprint: str
+    wiki: str = ""

@@ -40,7 +40,7 @@ class ExtractedSplit(BaseModel):
     """Written after the split's chunks, so its presence means that they are whole."""
 
     format_version: int = TEXT_FORMAT_VERSION
-    fingerprint: str
+    wiki: str
     chunks: list[ChunkIndex]
     drops: DropCounts
 
@@ -68,7 +68,7 @@ def extract_split(split: Split, text_dir: str, sample: float) -> ExtractedSplit:
             _write_chunk(text_dir, f"{key}-{number:05d}.jsonl.zst", documents)
             for number, documents in enumerate(in_batches(read_split(split, drops.add, sample), CHUNK_WORDS))
         ]
-    extracted = ExtractedSplit(fingerprint=split.fingerprint, chunks=chunks, drops=drops.counts)
+    extracted = ExtractedSplit(wiki=split.wiki, chunks=chunks, drops=drops.counts)
     write_record(index_url, extracted)
     return extracted
 

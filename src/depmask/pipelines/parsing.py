@@ -24,21 +24,30 @@ WINDOW_WORDS = 30_000
 _TELLING_FAILURES = 10
 
 
+class _AlreadyDone(Exception):
+    """A runner retries a whole bundle of units when one fails, and may give a slow unit to a second worker."""
+
+
 def parse_unit(job: Job, unit: Unit) -> ledger.Receipt:
-    output, shard_name = job.settings.output, f"{unit.name}.parquet"
-    receipt_url = ledger.receipt_url(output, unit.name)
-    # A runner retries a whole bundle of units when one of them fails.
-    if storage.exists(receipt_url) and storage.exists(storage.join(output, shard_name)):
+    output = job.settings.output
+    receipt, receipt_url = ledger.Receipt(), ledger.receipt_url(output, unit.name)
+    try:
+        _require_undone(job, unit)
+        with compressed_writer(storage.join(output, ledger.DROPPED, f"{unit.name}.jsonl.zst")) as stream:
+            log = DropLog(stream)
+            documents = _kept_documents(job, unit, receipt, log)
+            if first := next(documents, None):
+                receipt.shard = write_shard(output, f"{unit.name}.parquet", itertools.chain([first], documents))
+    except _AlreadyDone:
         return read_record(receipt_url, ledger.Receipt)
-    with compressed_writer(storage.join(output, ledger.DROPPED, f"{unit.name}.jsonl.zst")) as stream:
-        log = DropLog(stream)
-        receipt = ledger.Receipt()
-        documents = _kept_documents(job, unit, receipt, log)
-        if first := next(documents, None):
-            receipt.shard = write_shard(output, shard_name, itertools.chain([first], documents))
     receipt.drops = log.counts
     write_record(receipt_url, receipt)
     return receipt
+
+
+def _require_undone(job: Job, unit: Unit) -> None:
+    if storage.exists(ledger.receipt_url(job.settings.output, unit.name)):
+        raise _AlreadyDone
 
 
 def count_failures(drops: DropCounts) -> int:
@@ -72,7 +81,9 @@ def _kept_documents(job: Job, unit: Unit, receipt: ledger.Receipt, log: DropLog)
             f"the {job.settings.parser} parser failed on {failed} of {failed + kept} sentences of {unit.name}, "
             f"last in {last_failure}; check that the model suits the text"
         )
+    # The shard is stored next. On other hardware its bytes may differ from those that a receipt already vouches for.
     ledger.require_claim(job.settings.output, job.run_id)
+    _require_undone(job, unit)
 
 
 def _read_documents(job: Job, unit: Unit) -> Iterator[Document]:

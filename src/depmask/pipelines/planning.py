@@ -20,8 +20,9 @@ from depmask.pipelines.records import DropCounts, DropLog, compressed_writer, re
 # Arrow, because Wikipedia's seven million documents would take gigabytes as Python objects.
 _INDEX = pa.schema(
     {"id": pa.large_string(), "title": pa.large_string(), "revision": pa.int64(), "digest": pa.int64()}
-    | {name: pa.int32() for name in ("words", "file", "chunk", "line")}
+    | {name: pa.int32() for name in ("words", "wiki", "chunk", "line")}
 )
+_UNNAMED_WIKI = 0
 
 
 @dataclass(frozen=True)
@@ -74,13 +75,13 @@ def plan_units(job: Job) -> list[Unit]:
 def _read_index(text_dir: str, split_keys: list[str]) -> tuple[pa.Table, list[str], DropCounts]:
     """A row for each extracted document, the chunks' names, and what extraction dropped."""
     batches, chunks, drops = [], [], DropCounts()
-    files: dict[str, int] = {}
+    wikis = {"": _UNNAMED_WIKI}
     for split in read_records((storage.join(text_dir, index_name(key)) for key in split_keys), ExtractedSplit):
         drops.update(split.drops)
-        file = files.setdefault(split.fingerprint, len(files))
+        wiki = wikis.setdefault(split.wiki, len(wikis))
         for chunk in split.chunks:
             count = len(chunk.ids)
-            places = [[file] * count, [len(batches)] * count, range(count)]
+            places = [[wiki] * count, [len(batches)] * count, range(count)]
             columns = [chunk.ids, chunk.titles, chunk.revisions, chunk.digests, chunk.words, *places]
             batches.append(pa.record_batch(columns, schema=_INDEX))
             chunks.append(chunk.name)
@@ -99,19 +100,25 @@ def _settle_shared_ids(index: pa.Table) -> Iterator[tuple[dict[str, Any], str | 
 
 
 def _settle(rivals: Iterable[dict[str, Any]]) -> Iterator[tuple[dict[str, Any], str | None]]:
-    """An id alone does not make two documents one: files of JSON Lines may each count from 0."""
+    """An id alone does not make two documents one: files of JSON Lines may each count from 0, as wikis do."""
     digests: set[int] = set()
-    file_of_title: dict[str, int] = {}
+    pages: list[dict[str, Any]] = []
     for document in rivals:
-        older_revision = bool(digests and document["revision"])
-        in_another_file = document["title"] and file_of_title.get(document["title"]) not in (None, document["file"])
-        if older_revision or in_another_file or document["digest"] in digests:
+        if document["digest"] in digests or any(_supersedes(page, document) for page in pages):
             yield document, None
             continue
         if digests:
             yield document, f"{document['id']}~{document['digest']:014x}"
         digests.add(document["digest"])
-        file_of_title[document["title"]] = document["file"]
+        if document["revision"]:
+            pages.append(document)
+
+
+def _supersedes(page: dict[str, Any], document: dict[str, Any]) -> bool:
+    """Whether `document` is an older revision of a dump's `page`, or that page as another tool extracted it."""
+    if not document["revision"]:
+        return document["title"] == page["title"]
+    return page["wiki"] == document["wiki"] or _UNNAMED_WIKI in (page["wiki"], document["wiki"])
 
 
 def _cut(rows: np.ndarray, words_of: np.ndarray, shard_words: int | None) -> list[np.ndarray]:
@@ -125,7 +132,10 @@ def _cut(rows: np.ndarray, words_of: np.ndarray, shard_words: int | None) -> lis
 
 
 def _finished_units(output: str) -> set[str]:
-    """A unit whose shard has been deleted is done again."""
+    """A unit whose shard has been deleted loses its receipt, which need not fit the shard that is made anew."""
     units, files = ledger.units_with_receipt(output), set(storage.list_names(output))
     receipts = read_records((ledger.receipt_url(output, unit) for unit in units), ledger.Receipt)
-    return {unit for unit, done in zip(units, receipts, strict=True) if not done.shard or done.shard.name in files}
+    lost = {unit for unit, done in zip(units, receipts, strict=True) if done.shard and done.shard.name not in files}
+    for unit in lost:
+        storage.remove(ledger.receipt_url(output, unit))
+    return set(units) - lost
