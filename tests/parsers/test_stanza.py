@@ -3,7 +3,6 @@ from types import SimpleNamespace
 
 import pyarrow.parquet as pq
 import pytest
-import torch
 
 from depmask.cli import main
 from depmask.errors import UserError
@@ -11,7 +10,7 @@ from depmask.parsers import load_parser
 from depmask.parsers.base import LengthLimits
 from depmask.parsers.stanza import _sentence
 from depmask.shards.manifest import read_manifest
-from tests.parsers.tiny_stanza import KNOWN, in_zip_format, save_tiny_stanza
+from tests.parsers.tiny_stanza import KNOWN, save_tiny_stanza
 
 
 @pytest.fixture(autouse=True)
@@ -24,13 +23,8 @@ def no_downloads(monkeypatch, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def as_trained(tmp_path_factory):
+def tiny_stanza(tmp_path_factory):
     return save_tiny_stanza(tmp_path_factory.mktemp("stanza"), tmp_path_factory.mktemp("stanza-data"))
-
-
-@pytest.fixture(scope="module")
-def tiny_stanza(as_trained, tmp_path_factory):
-    return in_zip_format(as_trained, tmp_path_factory.mktemp("stanza") / "models")
 
 
 @pytest.fixture(scope="module")
@@ -46,14 +40,6 @@ def test_splits_and_parses_each_paragraph(parser):
     dog, cats = KNOWN
     first, second = parser.parse_paragraphs([f"{dog.text} {cats.text}", dog.text], LengthLimits(1, 400))
     assert (shapes(first), shapes(second)) == (shapes([dog, cats]), shapes([dog]))
-
-
-def test_stanzas_own_file_format_loads_or_names_the_torch_to_install(as_trained):
-    if torch.__version__ < "2.16":
-        assert load_parser("stanza", str(as_trained)).parse_words([KNOWN[0].words])[0].heads == KNOWN[0].heads
-    else:
-        with pytest.raises(UserError, match=r"pip install 'torch<2\.16'"):
-            load_parser("stanza", str(as_trained))
 
 
 def test_given_words_are_kept(parser):

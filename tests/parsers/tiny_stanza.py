@@ -3,9 +3,6 @@
 import hashlib
 import json
 import logging
-import shutil
-
-import torch
 
 from depmask.syntax.trees import Tree
 
@@ -61,14 +58,15 @@ def save_tiny_stanza(folder, scratch):
 
     files = [f"--txt_file={text}", f"--label_file={labels}", f"--dev_txt_file={text}", f"--dev_label_file={labels}"]
     options = (
-        "--lang en --steps 80 --lr0 0.02 --emb_dim 8 --hidden_dim 16 --batch_size 4 --max_seqlen 60 --dropout 0 --unit_dropout 0"
+        "--lang en --steps 80 --lr0 0.02 --emb_dim 8 --hidden_dim 16 --batch_size 4 --max_seqlen 60 --dropout 0 "
+        "--unit_dropout 0"
     )
     (scratch / "mwt.json").write_text("[]", encoding="utf-8")
     tokenizer.main([*saving_as("tokenize"), f"--mwt_json_file={scratch / 'mwt.json'}", *files, *options.split()])
     files = [f"--train_file={treebank}", f"--eval_file={treebank}"]
     options = (
-        "--lang en --no_pretrain --no_char --hidden_dim 16 --deep_biaff_hidden_dim 16 --num_layers 1 --optim adam --lr 0.02 "
-        "--no_second_optim --max_steps 40 --eval_interval 40 --dropout 0 --word_dropout 0"
+        "--lang en --no_pretrain --no_char --hidden_dim 16 --deep_biaff_hidden_dim 16 --num_layers 1 --optim adam "
+        "--lr 0.02 --no_second_optim --max_steps 40 --eval_interval 40 --dropout 0 --word_dropout 0"
     )
     tagger.main([*saving_as("pos"), *files, *options.split()])
     parser.main([*saving_as("depparse"), *files, *options.split(), "--no_checkpoint", "--deep_biaff_output_dim=16"])
@@ -77,10 +75,10 @@ def save_tiny_stanza(folder, scratch):
     (scratch / "mwt.conllu").write_text(_CONTRACTION, encoding="utf-8")
     files = [f"--{name}_file={scratch / 'mwt.conllu'}" for name in ("train", "eval", "gold")]
     mwt_expander.main([*saving_as("mwt"), *files, "--dict_only"])
-    return write_resources(folder)
+    return _write_resources(folder)
 
 
-def write_resources(folder):
+def _write_resources(folder):
     trained = [path.name for path in (folder / "en").iterdir()]
     english = {
         name: {"tiny": {"md5": hashlib.md5((folder / "en" / name / "tiny.pt").read_bytes()).hexdigest()}}
@@ -89,11 +87,3 @@ def write_resources(folder):
     english["packages"] = {"default": dict.fromkeys(trained, "tiny")}
     (folder / "resources.json").write_text(json.dumps({"url": "unused", "en": english}), encoding="utf-8")
     return folder
-
-
-def in_zip_format(source, folder):
-    """A copy that every supported torch reads: 2.16 refuses the format that stanza itself writes."""
-    shutil.copytree(source, folder)
-    for path in folder.glob("en/*/tiny.pt"):
-        torch.save(torch.load(path, weights_only=False), path)
-    return write_resources(folder)

@@ -1,6 +1,5 @@
 """stanza: its own tokenizer, tagger, lemmatizer and graph-based parser, giving Universal Dependencies."""
 
-import pickle
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -45,15 +44,7 @@ class StanzaParser(Parser):
             source = {"dir": _stanza_folder(), "package": model, "download_method": "reuse_resources"}
         device = "cpu" if gpu is None else f"cuda:{gpu}"
         with loading(model):
-            try:
-                self._pipeline = stanza.Pipeline("en", processors=_PROCESSORS, device=device, verbose=False, **source)
-            except pickle.UnpicklingError as error:
-                if "not in the zipfile format" not in str(error):
-                    raise
-                raise UserError(
-                    f"{model}: cannot load this model, as torch {version('torch')} refuses the old file format that "
-                    "stanza writes; run: pip install 'torch<2.16'"
-                ) from error
+            self._pipeline = stanza.Pipeline("en", processors=_PROCESSORS, device=device, verbose=False, **source)
 
     def split(self, paragraphs: Sequence[str]) -> list[list[Sentence]]:
         documents = self._pipeline.bulk_process(list(paragraphs), processors="tokenize")
