@@ -14,6 +14,15 @@ from apache_beam.runners.runner import _RUNNER_MAP  # noqa: E402
 
 # Beam's DirectRunner would download Prism when it can, and so run another engine on each machine.
 _LOCAL_RUNNERS = ("direct", "switchingdirect", "bundlebaseddirect", "fnapi")
+# The batch options that only Beam's Java side defines. Its Python side hands them on.
+FLINK_OPTIONS = (
+    "execution_mode_for_batch",
+    "execution_retry_delay",
+    "flink_conf_dir",
+    "max_bundle_size",
+    "max_bundle_time_mills",
+    "number_of_execution_retries",
+)
 
 
 class _StrictParser(_BeamArgumentParser):
@@ -25,7 +34,18 @@ def _parser() -> argparse.ArgumentParser:
     parser = _StrictParser(add_help=False, allow_abbrev=False)
     for options in {str(options): options for options in PipelineOptions.__subclasses__()}.values():
         options._add_argparse_args(parser)
+    for name in FLINK_OPTIONS:
+        parser.add_argument(f"--{name}")
     return parser
+
+
+def parsed_flags(flags: Sequence[str]) -> argparse.Namespace:
+    return _parser().parse_args(flags)
+
+
+def runner_name(options: argparse.Namespace) -> str:
+    """Beam takes FlinkRunner, flink, and the class's full name alike."""
+    return (options.runner or "direct").rpartition(".")[2].lower().removesuffix("runner")
 
 
 def separate_beam_flags(argv: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -50,8 +70,8 @@ def checked_flags(named: Mapping[str, Any], flags: Sequence[str]) -> list[str]:
 
 
 def is_local_run(flags: Sequence[str]) -> bool:
-    runner = _parser().parse_args(flags).runner or "DirectRunner"
-    name = runner.rpartition(".")[2].lower().removesuffix("runner")
+    options = parsed_flags(flags)
+    runner, name = options.runner, runner_name(options)
     if name == "dask":
         raise UserError("Beam's Dask runner reports success with wrong results; give another --runner")
     if name not in _LOCAL_RUNNERS and f"{name}runner" not in _RUNNER_MAP and "." not in runner:
@@ -75,6 +95,9 @@ def _as_flags(named: Mapping[str, Any], parser: argparse.ArgumentParser) -> Iter
                 yield f"--{name}"
             elif action.const is True and action.default is not False:
                 raise UserError(f"Beam's {name} cannot be set to false; remove that key, or set its opposite to true")
+        elif isinstance(value, float) and action.choices:
+            # YAML reads Flink's version 1.20 as the number 1.2.
+            yield f"--{name}={next((each for each in action.choices if each in (str(value), f'{value}0')), value)}"
         elif value is not None:
             for each in value if isinstance(value, list) else [value]:
                 yield f"--{name}={each if isinstance(each, str) else json.dumps(each)}"

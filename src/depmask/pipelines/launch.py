@@ -25,11 +25,13 @@ def run_parse(settings: ParseSettings, beam_flags: Sequence[str] = ()) -> Manife
     is_local, workers = True, settings.workers
     if beam_flags or settings.beam:
         # Importing Beam takes seconds, which a plain local run leaves to its workers.
-        from depmask.pipelines import beam_options
+        from depmask.pipelines import beam_options, submission
 
         beam_flags = beam_options.checked_flags(settings.beam, beam_flags)
         is_local = beam_options.is_local_run(beam_flags)
         workers = workers or beam_options.requested_workers(beam_flags)
+        if not is_local:
+            submission.require_submittable(settings, beam_flags)
     job, splits = prepare_job(settings, parser_is_here=is_local)
     manifest_url = storage.join(job.settings.output, MANIFEST_NAME)
     if not settings.extract_only and storage.exists(manifest_url):
