@@ -54,7 +54,10 @@ def test_a_sentence_that_breaks_spacy_costs_only_itself(parser, monkeypatch):
     assert fates(first + second) == ["We ate the bread.", "parser_error", "We left.", "The sun rose."]
 
 
-def test_new_words_are_not_remembered(parser):
+def test_new_words_are_remembered_only_up_to_a_limit(parser, monkeypatch):
+    monkeypatch.setattr("depmask.parsers.spacy.REMEMBERED_WORDS", len(parser._nlp.vocab))
+    parser.parse_paragraphs(["The quibbet sang loudly."], LIMITS)
+    assert "quibbet" in parser._nlp.vocab.strings
     known = len(parser._nlp.vocab.strings)
     parser.parse_paragraphs([f"The zorblat{number} sang loudly." for number in range(50)], LIMITS)
     assert len(parser._nlp.vocab.strings) == known

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 DEFAULT_MODEL = "en_core_web_sm"
 # The parser reads nothing that these write.
 UNUSED_COMPONENTS = ["tagger", "morphologizer", "attribute_ruler", "lemmatizer", "ner", "senter"]
+REMEMBERED_WORDS = 15_000
 _TRANSFORMER_BATCH_WORDS = 1000
 
 
@@ -94,8 +95,8 @@ class SpacyParser(Parser):
         return [_tree(doc[:]) for doc in self._run(docs)]
 
     def parse_paragraphs(self, paragraphs: Sequence[str], limits: LengthLimits) -> list[list[Tree | Dropped]]:
-        # Outside a memory zone spaCy keeps every word that it has ever seen.
-        with self._nlp.memory_zone():
+        # Outside a memory zone spaCy keeps every word that it sees; inside one, its tokenizer caches nothing.
+        with self._nlp.memory_zone() if len(self._nlp.vocab) > REMEMBERED_WORDS else contextlib.nullcontext():
             passages = [list(self._passages(paragraph, limits.max_words)) for paragraph in paragraphs]
             docs = [doc for doc in itertools.chain(*passages) if limits.min_words <= len(doc) <= limits.max_words]
             parsed = iter(self.run_batched(self._parse_docs, docs, [len(doc) for doc in docs]))

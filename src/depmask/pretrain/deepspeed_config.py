@@ -30,7 +30,7 @@ def build_config(settings: PretrainSettings, world_size: int, bf16: bool) -> dic
         **own,
         "train_batch_size": settings.batch_size,
         "gradient_accumulation_steps": settings.accumulation_steps,
-        "gradient_clipping": settings.max_grad_norm,
+        "gradient_clipping": settings.max_grad_norm if stage else 0,  # without ZeRO, the optimizer clips
         "zero_optimization": {**zero, "stage": stage},
     }
     if stage == 0 and any(key.startswith("offload") for key in zero):

@@ -61,6 +61,8 @@ class Engine:
             raise UserError(f"{settings.deepspeed_config}: DeepSpeed refuses it: {details}") from error
         if self.zero_stage in (1, 2):
             _allocate_moments(self.optimizer)
+        if self.zero_stage == 0 and settings.max_grad_norm:
+            self.optimizer.register_step_pre_hook(functools.partial(_clip_in_update, settings.max_grad_norm))
         if ranks.size == 1 and self.zero_stage == 0:
             # Or it would copy all gradients into one buffer and back, to average them with nothing.
             self.deepspeed.enable_backward_allreduce = False
@@ -97,6 +99,12 @@ def _adamw(model: MaskedDependencyModel, settings: PretrainSettings) -> torch.op
         for decays in (True, False)
     ]
     return torch.optim.AdamW([group for group in groups if group["params"]], fused=True)
+
+
+def _clip_in_update(max_norm: float, optimizer: Any, *_: object) -> None:
+    """Fused AdamW divides by `grad_scale` as it goes. DeepSpeed's clipping costs a pass, and makes the host wait."""
+    gradients = [parameter.grad for group in optimizer.param_groups for parameter in group["params"]]
+    optimizer.grad_scale = ((nn.utils.get_total_norm(gradients) + 1e-6) / max_norm).clamp(min=1)
 
 
 def _allocate_moments(optimizer: torch.optim.AdamW) -> None:
