@@ -44,3 +44,9 @@ def test_truncated_parquet_is_an_error(tmp_path):
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(RECORDS), path := tmp_path / "a.parquet")
     with pytest.raises(UserError, match=r"a.parquet: truncated or corrupt"):
         read(save(path, path.read_bytes()[:-20]))
+
+
+def test_a_title_is_one_clean_line(tmp_path):
+    record = {"title": " \x1b[32mCafe\u0301\x1b[0m\u00a0du\nNord\0", "text": "It stands."}
+    [document], _ = read(save(tmp_path / "a.jsonl", json.dumps(record)))
+    assert document.title == "Café du Nord"

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from depmask import storage
-from depmask.corpus.documents import Document, Drop
+from depmask.corpus.documents import Document, Drop, normalize
 from depmask.corpus.files import find_files
 from depmask.corpus.formats import READERS, detect_format
 from depmask.corpus.multistream import find_cuts
@@ -39,7 +39,7 @@ def read_split(split: Split, on_drop: Callable[[Drop], None], sample: float = 1.
         if isinstance(record, Drop):
             on_drop(record)
         else:
-            yield record
+            yield dataclasses.replace(record, title=" ".join(normalize(record.title).split()))
 
 
 def _plan_file(url: str, size: int, split_bytes: int) -> list[Split]:
