@@ -6,7 +6,7 @@ variables:
   vectors: en_core_web_md  # an installed spaCy model, or a word2vec or GloVe file
 seeds: [0, 1, 2]
 
-finetune: {head: ceon-lstm, epochs: 8, batch_size: 50, learning_rate: 1e-3, weight_decay: 0}
+finetune: {head: ceon-lstm, epochs: 6, batch_size: 50, learning_rate: 1e-3, weight_decay: 0}
 
 datasets:
   SciERC: {train: "${scierc}/train.json", dev: "${scierc}/dev.json", test: "${scierc}/test.json"}

@@ -7,7 +7,7 @@ variables:
   vectors: en_core_web_md  # an installed spaCy model, or a word2vec or GloVe file
 seeds: [0]
 
-finetune: {epochs: 3, batch_size: 50, learning_rate: 1e-3, weight_decay: 0}
+finetune: {epochs: 2, batch_size: 50, learning_rate: 1e-3, weight_decay: 0}
 
 datasets:
   SPOUSE: {train: "${spouse}/gold_labels_all.tsv.gz", test_fraction: 0.1}

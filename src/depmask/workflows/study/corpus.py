@@ -7,6 +7,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from depmask import storage
+from depmask.corpus.inputs import plan_splits
 from depmask.pipelines.settings import ParseSettings
 from depmask.pretrain.run_record import corpus_digest
 from depmask.shards.manifest import MANIFEST_NAME, read_manifest
@@ -32,5 +33,6 @@ def find_corpus(settings: ParseSettings, output: Path, may_parse: bool) -> Corpu
             logger.info("parsing %s into %s", settings.inputs[0], shards)
             run_parse(dataclasses.replace(settings, output=shards))
         elif not storage.exists(storage.join(shards, MANIFEST_NAME)):
+            plan_splits(settings.inputs)  # for its complaint about text that is missing or of no known format
             return Corpus(shards)
     return Corpus(shards, corpus_digest(read_manifest(shards)))

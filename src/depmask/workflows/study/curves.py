@@ -28,10 +28,13 @@ def f1_curves(plan: Plan) -> dict[str, Panel]:
         scores = defaultdict(list)
         for seed in plan.curve_seeds:
             run = plan.pretraining(row, recipe, seed)
-            if run and plan.study.methods[row.method].curve:
-                for step in plan.curve_steps(row):
-                    if (cell := plan.cell(row, recipe, seed, step)).is_done():
-                        scores[step or run.result()["steps"]].append(_f1(plan, row, cell))
+            if not run or not plan.study.methods[row.method].curve:
+                continue
+            # The pretraining's folder may have been deleted for its space.
+            last = run.result()["steps"] if run.is_done() else run.settings.steps
+            for step in plan.curve_steps(row):
+                if (cell := plan.cell(row, recipe, seed, step)).is_done() and (place := step or last):
+                    scores[place].append(_f1(plan, row, cell))
         if scores:
             panels[f"{row.encoder} on {row.dataset}"][row.method] = Curve(scores, _baseline_f1(plan, row))
     return panels

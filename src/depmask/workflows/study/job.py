@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import yaml
+
 from depmask import storage
 from depmask.errors import UserError, require_extra
 from depmask.workflows.study.benchmark import load_benchmark
@@ -27,12 +29,15 @@ def run_study(settings: StudySettings) -> Plan:
             require_extra(module, "study")
     if study.treebank and not storage.exists(study.treebank):
         raise UserError(f"{study.treebank}: no such treebank; give a CoNLL-U file")
-    examples = {row.dataset: row.recipes[0].finetune for row in rows}
-    benchmarks = {name: load_benchmark(name, data, examples[name]) for name, data in study.datasets.items()}
+    data_settings = {row.dataset: row.recipes[0].finetune for row in rows}
+    benchmarks = {name: load_benchmark(name, data, data_settings[name]) for name, data in study.datasets.items()}
 
     output = Path(storage.resolve(settings.output)[1])
     corpus = find_corpus(parsing, output, may_parse=runs) if parsing else Corpus()
     plan = Plan(study, rows, benchmarks, corpus, output)
+    if runs and (saved := output / "settings.yaml").resolve() != Path(settings.study).resolve():
+        content = yaml.safe_dump(study.model_dump(exclude_unset=True), sort_keys=False, allow_unicode=True)
+        storage.write_bytes(str(saved), content.encode())
     if runs and plan.wanted():
         Scheduler(plan, settings.workers).run()
     return plan

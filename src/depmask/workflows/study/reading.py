@@ -19,7 +19,8 @@ _AXES = ("datasets", "encoders", "methods")
 class _Loader(yaml.SafeLoader):
     """Keys stay as they are written, and one that is repeated does not silently replace a row."""
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
         seen = set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode) and key.value != "<<":
@@ -27,7 +28,7 @@ class _Loader(yaml.SafeLoader):
                     raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
                 seen.add(key.value)
                 key.tag = self.DEFAULT_SCALAR_TAG
-        return super().construct_mapping(node, deep)
+        return node
 
 
 def read_study(path: str, variables: Mapping[str, str], only: Sequence[str] = ()) -> Study:
@@ -47,7 +48,7 @@ def read_study(path: str, variables: Mapping[str, str], only: Sequence[str] = ()
     if unknown := sorted(variables.keys() - study.variables.keys()):
         raise UserError(f"{path}: no variable {unknown[0]!r} to --set; it has {', '.join(study.variables) or 'none'}")
     values = study.variables | dict(variables)
-    return Study.model_validate(_filled(study.model_dump(exclude_unset=True), values, path))
+    return Study.model_validate(_filled(study.model_dump(exclude_unset=True, exclude={"variables"}), values, path))
 
 
 def _read_yaml(path: str) -> dict[str, Any]:

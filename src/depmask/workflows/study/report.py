@@ -84,8 +84,9 @@ def _word_maps(plan: Plan) -> Iterator[Picture]:
 
 def _write_pictures(folder: Path, pictures: list[Picture]) -> None:
     """Those of an earlier report go. A user's names give only their letters and digits to a file's name."""
-    for stale in folder.glob("*.png"):
-        stale.unlink(missing_ok=True)
+    for pattern in ("gains*.png", "*-by-steps.png", "words*.png"):
+        for stale in folder.glob(pattern):
+            stale.unlink(missing_ok=True)
     for number, picture in enumerate(pictures, 1):
         name = "-".join(re.findall("[a-z0-9]+", picture.name.lower()))[:80]
         name += f"-{number}" * (folder / f"{name}.png").exists()

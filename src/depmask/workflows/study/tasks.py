@@ -11,6 +11,7 @@ from depmask import storage
 from depmask.errors import UserError
 from depmask.finetune.settings import FinetuneSettings
 from depmask.pretrain.settings import PretrainSettings, ProbeSettings
+from depmask.workflows.study.keys import digest
 
 FORMAT_VERSION = 1
 LOG = "log.txt"
@@ -87,11 +88,10 @@ class Pretraining(Task):
         self._train(self.folder)
         # A step that was added to a curve after the run had passed it.
         if missing := self._missing_exports():
-            again = self.folder / "again"
-            if not all(_is_exported(again, step) for step in missing):
-                storage.remove(str(again))
-                self._train(again)
+            again = self.folder / f"again-{digest(missing)}"
+            self._train(again)
             for step in missing:
+                storage.remove(str(self.encoder(step)))
                 self.encoder(step).parent.mkdir(exist_ok=True)
                 _export(again, step).rename(self.encoder(step))
             storage.remove(str(again))
