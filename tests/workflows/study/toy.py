@@ -1,9 +1,16 @@
 """A study of tiny models on the toy corpus and the toy relations."""
 
+import json
+import os
+import signal
+import time
+from dataclasses import dataclass
+
 import yaml
 
 from depmask.workflows.study.job import run_study
 from depmask.workflows.study.settings import StudySettings
+from depmask.workflows.study.tasks import Task
 from tests.finetune.toy import toy_records, write_jsonl
 
 HOSTILE = '<script>alert("x")</script>|*[a](b)*$\\oops$'
@@ -38,3 +45,37 @@ def plan_of(folder, content, **options):
     return run_study(
         StudySettings(study=write_study(folder, content), output=str(folder / "out"), dry_run=True, **options)
     )
+
+
+def pretend_finished(task, predictions=None, **result):
+    """Leave in the task's folder what a run would."""
+    task.folder.mkdir(parents=True, exist_ok=True)
+    (task.folder / "predictions.tsv").write_text(
+        "".join(f"{id}\t{label}\n" for id, label in (predictions or {}).items())
+    )
+    (task.folder / "result.json").write_text(json.dumps({"format_version": 1, **result}))
+
+
+@dataclass(eq=False, kw_only=True)
+class Stunt(Task):
+    """A task whose name says how it behaves."""
+
+    kind = "stunt"
+
+    def run(self):
+        (self.folder / "started").write_text(str(os.getpid()))
+        if self.name == "killed":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if self.name == "greedy":
+            bytearray(2**62)
+        if self.name == "endless":
+            while True:
+                time.sleep(0.01)
+        while self.name.startswith("twin") and len(list(self.folder.parent.glob("twin*/started"))) < 2:
+            time.sleep(0.01)
+        return {"gpu": os.environ.get("CUDA_VISIBLE_DEVICES")}
+
+
+def rows_of(table):
+    """The text in the body of an HTML table."""
+    return [[cell.text_content().strip() for cell in row] for row in table.iterfind("tbody/tr")]

@@ -49,8 +49,8 @@ def draw_curves(panels: dict[str, Panel], measure: str) -> bytes:
         for method, curve in panel.items():
             steps = sorted(curve.scores)
             line = axes.plot(steps, [np.mean(curve.scores[step]) for step in steps])[0]
-            dots = [(step, score) for step in steps for score in curve.scores[step]]
-            axes.scatter(*zip(*dots, strict=True), s=12, color=line.get_color())
+            dots = np.array([(step, score) for step in steps for score in curve.scores[step]])
+            axes.scatter(dots[:, 0], dots[:, 1], s=12, color=line.get_color())
             legend.append((line, method))
         for level in {curve.baseline for curve in panel.values() if curve.baseline is not None}:
             legend.append((axes.axhline(level, color=_GREY, linestyle="--"), f"baseline, {level:.1f}"))
@@ -67,9 +67,9 @@ def draw_word_map(title: str, points: list[dict[str, Any]]) -> bytes:
     labels = sorted({point["label"] for point in points})
     handles = []
     for number, label in enumerate(labels):
-        places = [(point["x"], point["y"]) for point in points if point["label"] == label]
+        places = np.array([(point["x"], point["y"]) for point in points if point["label"] == label])
         style: dict[str, Any] = {"color": f"C{number}", "marker": _MARKERS[number % len(_MARKERS)]}
-        handles.append(axes.scatter(*zip(*places, strict=True), s=14, **style))
+        handles.append(axes.scatter(places[:, 0], places[:, 1], s=14, **style))
     figure.legend(handles, labels, loc="lower center", ncols=8, frameon=False, title="commonest dependency label")
     axes.margins(0.1)
     axes.set_title(title)
@@ -87,7 +87,7 @@ def _write_words(axes: Axes, points: list[dict[str, Any]], colours: dict[str, st
     spiral = (6 * np.sqrt(turns + 1) * np.array([np.cos(2.4 * turns), np.sin(2.4 * turns)])).T
     for point, dot in zip(points, dots, strict=True):
         text = axes.text(0, 0, point["word"], size=8, color=colours[point["label"]], ha="center", va="center")
-        half = text.get_window_extent().size / 2 + 1
+        half = np.array(text.get_window_extent().size) / 2 + 1
         boxes = (Bbox([centre - half, centre + half]) for centre in dot + spiral)
         box = next((box for box in boxes if not box.count_overlaps(taken)), Bbox([dot - half, dot + half]))
         taken.append(box)

@@ -85,7 +85,8 @@ class Pretraining(Task):
         return super().is_done() and not self._missing_exports()
 
     def run(self) -> dict[str, Any]:
-        self._train(self.folder)
+        if not super().is_done():
+            self._train(self.folder)
         # A step that was added to a curve after the run had passed it.
         if missing := self._missing_exports():
             again = self.folder / f"again-{digest(missing)}"
