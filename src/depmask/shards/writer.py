@@ -18,7 +18,7 @@ _ORDERS = [f"order{order}.list.element" for order in (1, 2, 3)]
 _POSITIONS = ["heads.list.element", *(f"{order}.{field}" for order in _ORDERS for field in "ij")]
 _ENCODING = {
     "compression": "zstd",
-    "compression_level": 9,
+    "compression_level": 10,
     "use_dictionary": ["doc_id", "title", "deprels.list.element", *(f"{order}.type" for order in _ORDERS)],
     # A position's low byte stands alone, where zstd finds the repeats that a dictionary's bit packing hides.
     "column_encoding": dict.fromkeys(_POSITIONS, "BYTE_STREAM_SPLIT"),

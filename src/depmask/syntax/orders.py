@@ -37,7 +37,9 @@ def higher_orders(sentence_heads: Sequence[Sequence[int]]) -> dict[int, Tuples]:
 
     grandparents = _chain(parents, parents)
     great_grandparents = _chain(grandparents, parents)
-    left, right = _chain(parents, parents[::-1])
+    # Of the orders tried, families kept together here, and third-order pairs sorted by i below, compress best.
+    children = _by_first(parents[::-1])
+    left, right = _chain(children[::-1], children)
     sisters = left[left != right], right[left != right]
     uncles = _chain(parents, sisters)
 
@@ -51,14 +53,18 @@ def higher_orders(sentence_heads: Sequence[Sequence[int]]) -> dict[int, Tuples]:
 
     return {
         2: collect(grandparents, sisters, grandparents[::-1]),
-        3: collect(great_grandparents, uncles, uncles[::-1], great_grandparents[::-1]),
+        3: collect(great_grandparents, uncles, _by_first(uncles[::-1]), _by_first(great_grandparents[::-1])),
     }
+
+
+def _by_first(pairs: Pairs) -> Pairs:
+    order = np.argsort(pairs[0], kind="stable")
+    return pairs[0][order], pairs[1][order]
 
 
 def _chain(first: Pairs, second: Pairs) -> Pairs:
     """Every `(a, c)` for which `first` has some `(a, b)` and `second` has `(b, c)`."""
-    order = np.argsort(second[0], kind="stable")
-    sources, targets = second[0][order], second[1][order]
+    sources, targets = _by_first(second)
     starts = np.searchsorted(sources, first[1], side="left")
     counts = np.searchsorted(sources, first[1], side="right") - starts
     matches = np.arange(counts.sum()) + np.repeat(starts - (np.cumsum(counts) - counts), counts)
