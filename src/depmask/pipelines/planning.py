@@ -74,7 +74,8 @@ def plan_units(job: Job) -> list[Unit]:
 
 def _read_index(text_dir: str, split_keys: list[str]) -> tuple[pa.Table, list[str], DropCounts]:
     """A row for each extracted document, the chunks' names, and what extraction dropped."""
-    batches, chunks, drops = [], [], DropCounts()
+    batches: list[pa.RecordBatch] = []
+    chunks, drops = [], DropCounts()
     wikis = {"": _UNNAMED_WIKI}
     for split in read_records((storage.join(text_dir, index_name(key)) for key in split_keys), ExtractedSplit):
         drops.update(split.drops)

@@ -4,6 +4,7 @@ import contextlib
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from tqdm import tqdm
 
@@ -39,8 +40,10 @@ def _watch(job: Job, splits: Sequence[Split], ended: threading.Event) -> None:
         done = count()
         # A log file gets a line now and then, and none from a command that is soon over.
         interval = pause if sys.stderr.isatty() else 30
-        shape = {"desc": label, "unit": unit, "unit_scale": unit == "B", "total": total, "initial": done}
-        with tqdm(**shape, smoothing=0, miniters=0, mininterval=interval, delay=interval, leave=False) as bar:
+        shape: dict[str, Any] = {"desc": label, "unit": unit, "unit_scale": unit == "B", "leave": False}
+        with tqdm(
+            **shape, total=total, initial=done, smoothing=0, miniters=0, mininterval=interval, delay=interval
+        ) as bar:
             while bar.n < total and not ended.wait(pause):
                 bar.update(count() - bar.n)
 
