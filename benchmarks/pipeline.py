@@ -1,6 +1,8 @@
 """The parse job's speed, memory and size, each beside its yardstick from the same run.
 
-Usage: DEPMASK_DATA=FOLDER python benchmarks/pipeline.py {speed,memory,writing} [--files N]
+Usage: DEPMASK_DATA=FOLDER python benchmarks/pipeline.py {speed,memory,writing} [--megabytes N]
+
+Extraction has its own benchmark, extraction.py.
 """
 
 import argparse
@@ -9,6 +11,7 @@ import contextlib
 import itertools
 import multiprocessing
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -24,6 +27,23 @@ from depmask.parsers.spacy import DEFAULT_MODEL, UNUSED_COMPONENTS
 from depmask.shards.manifest import read_manifest
 
 WIKIPEDIA_SENTENCES = 92_000_000
+
+
+def sample_articles(megabytes: float) -> list[bytes]:
+    """The first <doc> elements of WikiExtractor's output."""
+    articles, size = [], 0
+    for file in sorted(Path(os.environ["DEPMASK_DATA"], "wikipedia-text/doc").iterdir()):
+        for article in re.findall(rb"(?s)<doc .*?</doc>\n", bz2.decompress(file.read_bytes())):
+            if size >= megabytes * 1e6:
+                return articles
+            articles.append(article)
+            size += len(article)
+    return articles
+
+
+def save(articles: Sequence[bytes], path: Path) -> Path:
+    path.write_bytes(b"".join(articles))
+    return path
 
 
 def read_documents(files: Sequence[Path]) -> list[Document]:
@@ -48,13 +68,14 @@ def cpu_seconds_of_children() -> float:
     return os.times().children_user + os.times().children_system
 
 
-def speed(files: Sequence[Path], scratch: Path) -> None:
+def speed(megabytes: float, scratch: Path) -> None:
     """The whole command against two bare parser processes that are handed the extracted text. Both start cold."""
+    articles = sample_articles(megabytes)
+    files = [save(articles[half::2], scratch / f"wiki_0{half}") for half in (0, 1)]
     paragraphs = [line for document in read_documents(files) for line in document.text.split("\n")]
     words = sum(len(paragraph.split()) for paragraph in paragraphs)
-    processes = [
-        multiprocessing.get_context("spawn").Process(target=parse_barely, args=(paragraphs[half::2],)) for half in (0, 1)
-    ]
+    context = multiprocessing.get_context("spawn")
+    processes = [context.Process(target=parse_barely, args=(paragraphs[half::2],)) for half in (0, 1)]
     start = time.perf_counter()
     for process in processes:
         process.start()
@@ -68,7 +89,7 @@ def speed(files: Sequence[Path], scratch: Path) -> None:
     whole, whole_cpu = time.perf_counter() - start, cpu_seconds_of_children() - bare_cpu
     print(f"two bare parsers: {words / bare:,.0f} words/s, {bare_cpu:.0f} CPU seconds, for {words:,} words")
     print(f"depmask parse:    {words / whole:,.0f} words/s, {whole_cpu:.0f} CPU seconds")
-    print(f"ratio: {bare / whole:.0%} (target: at least 85%)")
+    print(f"ratio: {bare / whole:.0%} (target: at least 85%); by CPU time, {bare_cpu / whole_cpu:.0%}")
 
     manifest = read_manifest(str(scratch / "corpus"))
     scale = WIKIPEDIA_SENTENCES / manifest.sentences
@@ -94,30 +115,34 @@ def peak_worker_megabytes(files: Sequence[Path], output: Path) -> float:
     return peak / 1024
 
 
-def memory(files: Sequence[Path], scratch: Path) -> None:
+def memory(megabytes: float, scratch: Path) -> None:
     """On one file that cannot be split, and on one ten times its size. Linux only."""
     peaks = []
-    for count in (len(files) // 10, len(files)):
-        joined = scratch / f"{count}-files.txt"
-        joined.write_bytes(b"".join(bz2.decompress(file.read_bytes()) for file in files[:count]))
-        peaks.append(peak_worker_megabytes([joined], scratch / f"corpus-{count}"))
-        print(f"{joined.stat().st_size / 1e6:.1f} MB of text: a worker's peak is {peaks[-1]:,.0f} MB")
+    for name, size in (("small", megabytes / 10), ("large", megabytes)):
+        file = save(sample_articles(size), scratch / f"{name}.txt")
+        peaks.append(peak_worker_megabytes([file], scratch / name))
+        print(f"{file.stat().st_size / 1e6:.2f} MB of text: a worker's peak is {peaks[-1]:,.0f} MB")
     print(f"growth: {peaks[1] / peaks[0] - 1:.1%} (target: under 20%)")
 
 
-def writing(files: Sequence[Path], scratch: Path) -> None:
+def writing(megabytes: float, scratch: Path) -> None:
     """CPU time in one process."""
     from depmask.parsers import load_parser
     from depmask.parsers.base import LengthLimits
+    from depmask.pipelines.extraction import in_batches
+    from depmask.pipelines.parsing import WINDOW_WORDS
     from depmask.shards.writer import write_shard
     from depmask.syntax.trees import Tree
 
     parser, parsed = load_parser("spacy", gpu=None), []
-    documents = read_documents(files)
+    documents = read_documents([save(sample_articles(megabytes), scratch / "wiki_00")])
     start = time.process_time()
-    for document in documents:
-        outcomes = itertools.chain(*parser.parse_paragraphs(document.text.split("\n"), LengthLimits(10, 400)))
-        parsed.append(Document(document.id, document.title, "", [each for each in outcomes if isinstance(each, Tree)]))
+    for window in in_batches(documents, WINDOW_WORDS):
+        paragraphs = [document.text.split("\n") for document in window]
+        outcomes = iter(parser.parse_paragraphs(list(itertools.chain(*paragraphs)), LengthLimits(10, 400)))
+        for document, its_paragraphs in zip(window, paragraphs, strict=True):
+            trees = [each for _ in its_paragraphs for each in next(outcomes) if isinstance(each, Tree)]
+            parsed.append(Document(document.id, document.title, "", trees))
     parsing, start = time.process_time() - start, time.process_time()
     shard = write_shard(str(scratch), "part-00000.parquet", parsed)
     written = time.process_time() - start
@@ -126,16 +151,15 @@ def writing(files: Sequence[Path], scratch: Path) -> None:
 
 
 def main() -> None:
-    benchmarks = {"speed": (speed, 8), "memory": (memory, 10), "writing": (writing, 2)}
+    benchmarks = {"speed": (speed, 6), "memory": (memory, 8), "writing": (writing, 2)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmark", choices=benchmarks)
-    parser.add_argument("--files", type=int, help="how many of WikiExtractor's 1 MB files to read")
+    parser.add_argument("--megabytes", type=float, help="how much of WikiExtractor's output to read")
     arguments = parser.parse_args()
-    benchmark, count = benchmarks[arguments.benchmark]
-    files = sorted(Path(os.environ["DEPMASK_DATA"], "wikipedia-text/doc").iterdir())[: arguments.files or count]
+    benchmark, megabytes = benchmarks[arguments.benchmark]
     os.environ["OMP_NUM_THREADS"] = "1"
     with tempfile.TemporaryDirectory() as scratch:
-        benchmark(files, Path(scratch))
+        benchmark(arguments.megabytes or megabytes, Path(scratch))
 
 
 if __name__ == "__main__":
