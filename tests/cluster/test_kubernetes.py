@@ -1,0 +1,91 @@
+"""The example overlays as they are shipped, against a real API server and the real command lines."""
+
+import functools
+import subprocess
+
+import pytest
+import yaml
+from torch.distributed.run import get_args_parser
+
+from depmask.cli.arguments import parse_settings
+from depmask.finetune.settings import FinetuneSettings
+from depmask.pipelines.beam_options import checked_flags, is_local_run, parsed_flags, separate_beam_flags
+from depmask.pipelines.settings import ParseSettings
+from depmask.pipelines.submission import require_submittable
+from depmask.pretrain.plan import require_dealable
+from depmask.pretrain.settings import PretrainSettings
+from tests.cluster.images import ROOT
+from tests.cluster.pods import expand
+
+pytestmark = pytest.mark.cluster
+
+OVERLAYS = ["flink", "parse", "pretrain", "finetune"]
+
+
+@functools.cache
+def rendered(overlay):
+    return subprocess.check_output(["kubectl", "kustomize", ROOT / "k8s/example" / overlay], text=True)
+
+
+def objects(overlay, kind):
+    return [each for each in yaml.safe_load_all(rendered(overlay)) if each["kind"] == kind]
+
+
+def job_command(overlay, folder):
+    """The Job's spec, its container, and that one's command, with the ConfigMap's files written to `folder`."""
+    [job], [config] = objects(overlay, "Job"), objects(overlay, "ConfigMap")
+    [container] = job["spec"]["template"]["spec"]["containers"]
+    for name, text in config["data"].items():
+        (folder / name).write_text(text)
+    env = {"JOB_COMPLETION_INDEX": "1"} | {each["name"]: each["value"] for each in container.get("env", [])}
+    words = expand(container["command"] + container["args"], env)
+    return job["spec"], container, [word.replace("=/config/", f"={folder}/") for word in words]
+
+
+@pytest.mark.parametrize("overlay", OVERLAYS)
+def test_the_api_server_admits_it_under_the_restricted_standard(control_plane, overlay):
+    admitted = control_plane.kubectl("apply", "--dry-run=server", "--filename=-", input=rendered(overlay))
+    assert admitted.count("created (server dry run)") == rendered(overlay).count("\nkind: ")
+    assert not objects(overlay, "Secret")
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "complaint"),
+    [
+        ("mountPath: /dev/shm\n          name: shm", "mountPath: /dev/shm\n          name: other", "Not found"),
+        ("runAsNonRoot: true", "runAsNonRoot: false", "PodSecurity"),
+        ("subdomain:", "subDomain:", "unknown field"),
+    ],
+)
+def test_the_api_server_would_refuse_a_fault(control_plane, right, wrong, complaint):
+    faulty = rendered("pretrain").replace(right, wrong)
+    with pytest.raises(AssertionError, match=complaint):
+        control_plane.kubectl("apply", "--dry-run=server", "--filename=-", input=faulty)
+
+
+def test_the_submitter_asks_for_the_clusters_slots(tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    _, _, [_python, script, *arguments] = job_command("parse", tmp_path)
+    flags, arguments = separate_beam_flags(arguments)
+    settings = parse_settings("parse", ParseSettings, arguments)
+    flags = checked_flags(settings.beam, flags)
+    require_submittable(settings, flags)
+    assert (script, is_local_run(flags)) == ("pipelines/run.py", False)
+    _, task_managers = objects("flink", "Deployment")
+    assert parsed_flags(flags).parallelism == task_managers["spec"]["replicas"]
+
+
+def test_pretrainings_launch_fits_its_job(tmp_path):
+    job, container, [_torchrun, *arguments] = job_command("pretrain", tmp_path)
+    launch = get_args_parser().parse_args(arguments)
+    settings = parse_settings("pretrain", PretrainSettings, launch.training_script_args)
+    assert int(launch.nnodes) == job["completions"] == job["parallelism"]
+    assert launch.shutdown_timeout < job["template"]["spec"]["terminationGracePeriodSeconds"]
+    ranks = job["completions"] * container["resources"]["limits"]["nvidia.com/gpu"]
+    require_dealable(settings.batch_size, ranks, settings.accumulation_steps)
+
+
+def test_fine_tuning_reads_what_pretraining_wrote(tmp_path):
+    settings = parse_settings("finetune", FinetuneSettings, job_command("finetune", tmp_path)[2][2:])
+    [pretraining] = objects("pretrain", "ConfigMap")
+    assert settings.encoder == yaml.safe_load(pretraining["data"]["settings.yaml"])["output"]
