@@ -2,7 +2,7 @@
 
     python benchmarks/predict.py MODEL $DEPMASK_DATA/semeval2010-task8/TEST_FILE.txt
 
-MODEL is a `depmask finetune` output with the biaffine head and markers. Both sides read the file, tokenize, encode and
+MODEL is a `depmask finetune` output with the biaffine head. Both sides read the file, tokenize, encode and
 classify with the same weights, in input order; loading the model is left out.
 """
 

@@ -11,6 +11,7 @@ import yaml
 
 from depmask import RelationExtractor, UserError, storage
 from depmask.finetune import job, training
+from depmask.finetune.card import read_card
 from depmask.finetune.heads.variants import HEADS
 from depmask.modeling.encoder import WordEncoder
 from tests.finetune.toy import toy_records, train_toy, write_jsonl
@@ -54,6 +55,14 @@ def test_each_head_learns_and_predicts_the_same_from_a_moved_folder(head, tiny_e
     moved = (tmp_path / "model").rename(tmp_path / "moved")
     rows = RelationExtractor.load(moved, precision="fp32").predict(toy_records())
     assert {row["id"]: row["label"] for row in rows} == labels_in(moved / "predictions.tsv")
+
+
+def test_markers_are_the_default_only_where_they_carry_types(toy_model, tiny_encoder, tmp_path):
+    records = [record | {"e1_type": "ANIMAL"} for record in toy_records()]
+    assert train_toy(tmp_path, tiny_encoder, records, epochs=12)["dev"]["f1"] > 90
+    assert (read_card(toy_model).markers, read_card(tmp_path / "model").markers) == (False, True)
+    rows = RelationExtractor.load(tmp_path / "model", precision="fp32").predict(records)
+    assert labels_in(tmp_path / "model/predictions.tsv").items() <= {(row["id"], row["label"]) for row in rows}
 
 
 @pytest.mark.parametrize("architecture", ["roberta", "modernbert", "xlnet"])

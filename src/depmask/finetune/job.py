@@ -79,7 +79,7 @@ def _card(settings: FinetuneSettings, dataset: Dataset) -> ModelCard:
     return ModelCard(
         head=settings.head,
         variant=settings.variant,
-        markers=settings.markers,
+        markers=settings.uses_markers(any(example.e1.type or example.e2.type for example in examples)),
         static_vectors=bool(settings.vectors),
         frozen=settings.frozen,
         labels=dataset.labels,

@@ -47,7 +47,7 @@ class FinetuneSettings:
     vectors: str | None = setting(None, "in place of an encoder: a word2vec or GloVe file, or a spaCy model")
     head: str = setting("biaffine", ", ".join(HEADS))
     mentions: Literal["auto", "markers", "pooled"] = setting(
-        "auto", "auto is markers for the biaffine and graph heads on an encoder that is trained, and else pooled"
+        "auto", "auto is pooled; or markers, which carry entity types, if the data has those and the encoder is trained"
     )
     graph_layers: int = setting(2, "the layers of the gcn and gat heads")
     sentence_context: bool = setting(True, "CEON-LSTM's sentence context for the gates (SCG)")
@@ -106,10 +106,10 @@ class FinetuneSettings:
             return bool(self.vectors) or isinstance(HEADS[self.head], CeonVariant)
         return self.freeze_encoder
 
-    @property
-    def markers(self) -> bool:
+    def uses_markers(self, has_types: bool) -> bool:
+        """Pooling did better on SemEval's dev set, but only markers show the biaffine head the entity types."""
         if self.mentions == "auto":
-            return not self.frozen and isinstance(HEADS[self.head], BiaffineVariant)
+            return has_types and not self.frozen and isinstance(HEADS[self.head], BiaffineVariant)
         return self.mentions == "markers"
 
 
