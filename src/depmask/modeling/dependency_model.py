@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 from pydantic import BaseModel
 from safetensors import SafetensorError
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from depmask import storage
 from depmask.errors import UserError, first_line
 from depmask.modeling.encoder import ENCODER_FOLDER, WordEncoder
-from depmask.modeling.scorers import SCORERS
+from depmask.modeling.scorers import SCORERS, Scorer
 from depmask.shards.manifest import ParserInfo
 
 FORMAT_VERSION = 1
@@ -38,6 +38,11 @@ class DependencyModel(nn.Module):
         self.encoder = encoder
         self.config = config
         self.heads = nn.ModuleList(SCORERS[config.scorer](encoder.hidden_size, len(names)) for names in config.types)
+
+    @property
+    def scorers(self) -> list[Scorer]:
+        """`heads`, order 1 first, under their own type."""
+        return cast(list[Scorer], list(self.heads))
 
     @classmethod
     def load(cls, folder: str) -> Self:

@@ -49,7 +49,7 @@ def parse_batch(model: DependencyModel, sentences: Sequence[Sequence[str]]) -> l
     batch = pack(fitting).to(next(model.heads.parameters()).device)
     lengths = [len(sentence.anchors) - 1 for sentence in fitting]
     vectors = model.encoder(batch)
-    scores = model.heads[0].connections(vectors, batch.word_rows)
+    scores = model.scorers[0].connections(vectors, batch.word_rows)
     scores = scores.masked_fill_(~candidate_pairs(batch.word_mask, 1), -torch.inf)[:, 1:]
     heads = _decode(scores, lengths)
     labels, confidences = _label(model, vectors, batch, scores, heads)
@@ -81,7 +81,7 @@ def _label(
 ) -> tuple[Tensor, Tensor]:
     """The best label for each word under its head, and each sentence's confidence."""
     word_rows, head_rows = batch.word_rows[:, 1:], batch.word_rows.gather(1, heads)
-    types = model.heads[0].types(vectors, word_rows.flatten(), head_rows.flatten()).unflatten(0, heads.shape)
+    types = model.scorers[0].types(vectors, word_rows.flatten(), head_rows.flatten()).unflatten(0, heads.shape)
     label_chances, labels = types.softmax(2).max(2)
     head_chances = scores.softmax(2).gather(2, heads[:, :, None]).squeeze(2)
     is_word = batch.word_mask[:, 1:]

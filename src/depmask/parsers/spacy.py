@@ -62,9 +62,11 @@ class SpacyParser(Parser):
     def __init__(self, info: ParserInfo, options: ParserOptions, gpu: int | None) -> None:
         import spacy
         from spacy.pipeline import Sentencizer
+        from thinc.api import use_ops
 
         super().__init__(info, options, gpu)
-        with loading(info.model):
+        # NumPy's matrix products are quicker than those of BLIS, spaCy's default.
+        with loading(info.model), use_ops("numpy", use_blis=False) if gpu is None else contextlib.nullcontext():
             if gpu is not None:
                 spacy.require_gpu(gpu)
             self._nlp = spacy.load(options.model or DEFAULT_MODEL, exclude=UNUSED_COMPONENTS)
@@ -89,7 +91,7 @@ class SpacyParser(Parser):
         from spacy.tokens import Doc
 
         docs = [
-            Doc(self._nlp.vocab, each.words, each.spaces, sent_starts=[True] + [False] * (len(each.words) - 1))
+            Doc(self._nlp.vocab, each.words, each.spaces, sent_starts=[n == 0 for n in range(len(each.words))])
             for each in sentences
         ]
         return [_tree(doc[:]) for doc in self._run(docs)]

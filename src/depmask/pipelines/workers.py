@@ -25,6 +25,7 @@ _LOADED: dict[str, tuple[Parser, FileLock | None]] = {}
 def borrowed_parser(job: Job) -> Iterator[Parser]:
     """A runner may give a process many threads. They take turns at one copy of the model."""
     import torch
+    from threadpoolctl import threadpool_limits
 
     with _IN_USE:
         if job.launch_id not in _LOADED:
@@ -34,7 +35,8 @@ def borrowed_parser(job: Job) -> Iterator[Parser]:
         threads = torch.get_num_threads()
         torch.set_num_threads(1)
         try:
-            yield _LOADED[job.launch_id][0]
+            with threadpool_limits(1, "blas"):
+                yield _LOADED[job.launch_id][0]
         finally:
             torch.set_num_threads(threads)
 

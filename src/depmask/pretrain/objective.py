@@ -27,7 +27,7 @@ class MaskedDependencyModel(DependencyModel):
         vectors = self.encoder(packed)
         sums = []
         tuples = batch.tuples.long().split(batch.tuple_counts, dim=1)
-        for order, (scorer, (sentence, i, j, types)) in enumerate(zip(self.heads, tuples, strict=True), start=1):
+        for order, (scorer, (sentence, i, j, types)) in enumerate(zip(self.scorers, tuples, strict=True), start=1):
             candidates = candidate_pairs(packed.word_mask, order)
             scores = scorer.connections(vectors, packed.word_rows).masked_fill(~candidates, _IMPOSSIBLE)
             type_scores = scorer.types(vectors, packed.word_rows[sentence, i], packed.word_rows[sentence, j])

@@ -20,7 +20,7 @@ class Ranks:
 
     def __init__(self, timeout_seconds: int) -> None:
         launched = "RANK" in os.environ
-        self.rank, self.size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+        self.rank, self.size = int(os.environ.get("RANK", "0")), int(os.environ.get("WORLD_SIZE", "1"))
         self.leads = self.rank == 0
         self.device = default_device()
         local_rank = int(os.environ.setdefault("LOCAL_RANK", "0"))
@@ -28,7 +28,7 @@ class Ranks:
             self.device = torch.device("cuda", local_rank)
             torch.cuda.set_device(self.device)
         elif "OMP_NUM_THREADS" not in os.environ:
-            neighbours = int(os.environ.get("LOCAL_WORLD_SIZE") or os.environ.get("LOCAL_SIZE", 1))
+            neighbours = int(os.environ.get("LOCAL_WORLD_SIZE") or os.environ.get("LOCAL_SIZE", "1"))
             torch.set_num_threads(max(1, torch.get_num_threads() // neighbours))
         if not self.leads:
             logging.getLogger("depmask").setLevel(logging.ERROR)
@@ -38,7 +38,7 @@ class Ranks:
             backend = "nccl" if self.device.type == "cuda" else "gloo"
             store = None if launched else dist.HashStore()
             dist.init_process_group(backend, rank=self.rank, world_size=self.size, store=store, timeout=timeout)
-        self._host_group = dist.new_group(backend="gloo", timeout=timeout)
+        self._host_group: Any = dist.new_group(backend="gloo", timeout=timeout)
 
     def sum(self, values: Tensor) -> Tensor:
         total = values.to("cpu", torch.float64, copy=True)
