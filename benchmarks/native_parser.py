@@ -12,6 +12,7 @@ import itertools
 import time
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from depmask.corpus.inputs import plan_splits, read_split
 from depmask.modeling.devices import default_device, has_fast_bf16
@@ -101,10 +102,11 @@ def main():
     parser.add_argument("text")
     parser.add_argument("students", nargs="+")
     parser.add_argument("--teacher", default="en_core_web_trf")
-    parser.add_argument("--words", type=int, default=12_000)
+    parser.add_argument("--words", type=int, default=500_000 if torch.cuda.is_available() else 12_000)
     parser.add_argument("--ewt", nargs=2, metavar=("MODEL", "CONLLU"), help="also score MODEL on gold tokens")
     options = parser.parse_args()
     torch.set_num_threads(1)
+    threadpool_limits(1)
     paragraphs = read_paragraphs(options.text, options.words)
     bf16 = ["bf16"] if has_fast_bf16(default_device()) else []
     precisions = [*bf16, "fp32", *(["int8"] if default_device().type == "cpu" else [])]

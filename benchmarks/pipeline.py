@@ -57,10 +57,13 @@ def start_job(files: Sequence[Path], output: Path, *options: str) -> psutil.Pope
 
 
 def parse_barely(paragraphs: list[str]) -> None:
-    """spaCy as its manual has it, with only the components that the job uses, and nothing done with the trees."""
+    """spaCy with the job's components and its quicker matrix products, and nothing done with the trees."""
     import spacy
+    from thinc.api import use_ops
 
-    for _ in spacy.load(DEFAULT_MODEL, exclude=UNUSED_COMPONENTS).pipe(paragraphs):
+    with use_ops("numpy", use_blis=False):
+        nlp = spacy.load(DEFAULT_MODEL, exclude=UNUSED_COMPONENTS)
+    for _ in nlp.pipe(paragraphs):
         pass
 
 

@@ -3,7 +3,8 @@
     python benchmarks/pretrain.py SHARDS [--steps 8] [--batch-size 32] [--compile] [--dropout P] [--profile]
 
 It needs no network: the encoder is BERT-base with random weights, and its vocabulary is learnt from SHARDS unless
---encoder names a model to take the shape and the vocabulary from. It uses a GPU if there is one.
+--encoder names a model to take the shape and the vocabulary from. A learnt vocabulary gives fewer tokens than BERT's,
+and so flatters the sentences a second, though not the ratios. It uses a GPU if there is one.
 """
 
 import argparse
@@ -26,6 +27,7 @@ from depmask.pretrain.settings import PretrainSettings
 from depmask.pretrain.throughput import matrix_product_flops
 
 BERT_VOCABULARY = 28_996
+PAPER_BATCH = 32
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 DEVICE = default_device()
 
@@ -79,6 +81,8 @@ def sentences_per_second(model, batches, settings, precision):
 
 
 def padded(settings, precision):
+    """Always in the paper's batches: padded ones of a GPU's size would not fit in its memory."""
+    settings = dataclasses.replace(settings, batch_size=PAPER_BATCH)
     model, batches = model_and_batches(settings)
     model.encoder = PaddedEncoder(settings.encoder).to(DEVICE)
     positions = sum(settings.batch_size * batch.packed.buckets.shapes[-1][1] for batch in batches)
@@ -157,7 +161,7 @@ def main():
     parser.add_argument("shards")
     parser.add_argument("--encoder")
     parser.add_argument("--steps", type=int, default=200 if DEVICE.type == "cuda" else 8, help="after the warm-up")
-    parser.add_argument("--batch-size", type=int, default=32)
+    parser.add_argument("--batch-size", type=int, default=PAPER_BATCH, help="for depmask's runs")
     parser.add_argument("--dropout", type=float, help="for depmask's runs")
     parser.add_argument("--compile", action="store_true")
     parser.add_argument("--profile", action="store_true", help="list where depmask's time goes, and compare nothing")

@@ -1,4 +1,5 @@
 import pytest
+from botocore.exceptions import EndpointConnectionError
 
 from depmask import storage
 from depmask.errors import UserError
@@ -38,3 +39,21 @@ def test_folders_are_listed_copied_and_removed(folder):
 def test_an_unknown_kind_of_url_is_refused():
     with pytest.raises(UserError, match="ftp:// is not supported"):
         storage.exists("ftp://127.0.0.1/file")
+
+
+def test_an_upload_rides_out_an_outage_and_a_long_one_is_named(s3_bucket, monkeypatch):
+    filesystem = storage.resolve(s3_bucket)[0]
+    put_file, failures = filesystem.put_file, [1, 1]
+
+    def failing_put(*arguments):
+        if failures and failures.pop():
+            raise EndpointConnectionError(endpoint_url="the server")
+        put_file(*arguments)
+
+    monkeypatch.setattr(filesystem, "put_file", failing_put)
+    monkeypatch.setattr(storage, "RETRY_SECONDS", (0, 0))
+    storage.write_bytes(f"{s3_bucket}/file", b"first")
+    failures += [1, 1, 1]
+    with pytest.raises(OSError, match="/file: Could not connect"):
+        storage.write_bytes(f"{s3_bucket}/file", b"second")
+    assert storage.read_bytes(f"{s3_bucket}/file") == b"first"

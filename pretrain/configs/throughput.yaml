@@ -9,4 +9,4 @@ warmup: 0.06
 # Less than one pass over the corpus cannot overfit, and the variable-length attention kernel has no dropout.
 dropout: 0.0
 compile: true
-loader_workers: 4
+loader_workers: 2

@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import tempfile
+import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,9 +13,11 @@ from typing import IO
 from fsspec import AbstractFileSystem
 from fsspec.core import split_protocol, url_to_fs
 
-from depmask.errors import UserError, require_extra
+from depmask.errors import UserError, first_line, require_extra
 
 PARTIAL_SUFFIX = ".partial"
+# On top of the storage clients' own quick retries, these ride out an outage of about a minute.
+RETRY_SECONDS = (1.0, 4.0, 16.0, 40.0)
 _OBJECT_STORES = {"s3": ("s3fs", "s3"), "gs": ("gcsfs", "gcs")}
 
 
@@ -42,14 +45,16 @@ def join(folder: str, *names: str) -> str:
 
 def exists(url: str) -> bool:
     filesystem, path = resolve(url)
-    return bool(filesystem.exists(path))
+    with _reaching(url):
+        return bool(filesystem.exists(path))
 
 
 def list_names(folder: str) -> list[str]:
     """The sorted names directly inside `folder`; none if it does not exist."""
     filesystem, path = resolve(folder)
     try:
-        children = filesystem.ls(path, detail=False)
+        with _reaching(folder):
+            children = filesystem.ls(path, detail=False)
     except FileNotFoundError:
         return []
     return sorted(child.rstrip("/").rpartition("/")[2] for child in children if child.rstrip("/") != path)
@@ -57,7 +62,8 @@ def list_names(folder: str) -> list[str]:
 
 def read_bytes(url: str) -> bytes:
     filesystem, path = resolve(url)
-    return bytes(filesystem.cat_file(path))
+    with _reaching(url):
+        return bytes(filesystem.cat_file(path))
 
 
 def remove(url: str) -> None:
@@ -69,18 +75,19 @@ def remove(url: str) -> None:
             shutil.rmtree(path)
         else:
             Path(path).unlink(missing_ok=True)
-    elif filesystem.exists(path):
-        filesystem.rm(path, recursive=True)
+    elif exists(url):
+        with _reaching(url):
+            filesystem.rm(path, recursive=True)
 
 
 @contextlib.contextmanager
 def atomic_path(url: str) -> Iterator[Path]:
     """A local path to write to. The file appears at `url` whole when the block ends, or not at all."""
-    filesystem, path = resolve(url)
+    path = resolve(url)[1]
     if not is_local(url):
         with tempfile.TemporaryDirectory() as spool:
             yield Path(spool, "upload")
-            filesystem.put_file(str(Path(spool, "upload")), path)
+            _put(Path(spool, "upload"), url)
         return
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -118,5 +125,29 @@ def local_copy(url: str) -> Iterator[Path]:
         yield Path(path)
         return
     with tempfile.TemporaryDirectory() as spool:
-        filesystem.get(path.rstrip("/"), str(Path(spool, "download")), recursive=True)
+        with _reaching(url):
+            filesystem.get(path.rstrip("/"), str(Path(spool, "download")), recursive=True)
         yield Path(spool, "download")
+
+
+def _put(file: Path, url: str) -> None:
+    filesystem, path = resolve(url)
+    for pause in (*RETRY_SECONDS, None):
+        try:
+            with _reaching(url):
+                return filesystem.put_file(str(file), path)
+        except OSError as error:
+            if pause is None or isinstance(error, FileNotFoundError | PermissionError):
+                raise
+            time.sleep(pause)
+
+
+@contextlib.contextmanager
+def _reaching(url: str) -> Iterator[None]:
+    """Each storage client has its own family of errors, for missing credentials or a server that does not answer."""
+    try:
+        yield
+    except OSError:
+        raise
+    except Exception as error:
+        raise ConnectionError(f"{url}: {first_line(error)}; check the credentials and the network") from error

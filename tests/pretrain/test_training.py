@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import multiprocessing
 import shutil
 from pathlib import Path
 
@@ -174,3 +175,21 @@ def test_a_finished_run_is_left_alone(train, reference, tmp_path):
         with pytest.raises(UserError, match=message):
             train(output, **changes)
     assert {file: file.stat().st_mtime_ns for file in output.rglob("*")} == before
+
+
+def test_a_crash_leaves_no_loader_process_to_wait_for(train, tmp_path, monkeypatch):
+    before = set(multiprocessing.active_children())
+    monkeypatch.setattr("depmask.pretrain.engine.Engine.step", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError) as crash:
+        train(tmp_path, loader_workers=1, steps=500)
+    assert crash.traceback  # which keeps the loader alive, as it would until Python's exit
+    assert set(multiprocessing.active_children()) == before
+
+
+def test_deepspeed_does_not_wait_for_the_device_in_a_step(train, reference, tmp_path, monkeypatch):
+    from deepspeed.accelerator import get_accelerator
+
+    waits = []
+    monkeypatch.setattr(get_accelerator(), "synchronize", lambda *_: waits.append(1))
+    assert len(logged(train(tmp_path))) == 6
+    assert not waits

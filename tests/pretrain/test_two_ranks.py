@@ -66,6 +66,9 @@ def test_two_ranks(short_run, train, reference, tmp_path, subtests):
         add(f"shrunk{stage}", last_step=3, zero_stage=stage)
         run_until(3, short_run | {"output": str(tmp_path / f"grown{stage}")})
         add(f"grown{stage}", zero_stage=stage)
+    # This scorer has tensors of odd sizes, which ZeRO-3 pads.
+    add("odd", last_step=3, zero_stage=3, scorer="biaffine")
+    add("odd resumed", "odd", zero_stage=3, scorer="biaffine")
     add("offload", last_step=3, deepspeed_config=offload)
     add("offload resumed", "offload", deepspeed_config=offload)
     # A sentence a rank: some steps leave one rank with no higher-order pair. And one shard for two ranks.
@@ -96,8 +99,8 @@ def test_two_ranks(short_run, train, reference, tmp_path, subtests):
     with subtests.test("offload"):
         assert outcomes["offload"] == 143
         assert_matches(tmp_path / "offload", reference)
-    for name, changes in {"sparse": sparse, "xlnet": xlnet}.items():
-        with subtests.test("ranks with unlike batches stay in step", name=name):
+    for name, changes in {"sparse": sparse, "xlnet": xlnet, "odd": {"scorer": "biaffine"}}.items():
+        with subtests.test("ranks with unlike batches or shares stay in step", name=name):
             assert logged(tmp_path / name) == pytest.approx(logged(train(tmp_path / f"{name}1", **changes)), rel=1e-4)
     with subtests.test("errors reach both ranks"):
         assert "part-1.parquet: row group" in outcomes["damaged"]

@@ -13,6 +13,9 @@ from depmask.modeling.packing import Buckets, PackedBatch
 
 PACKED_ATTENTION = "depmask_packed"
 
+# On recent GPUs torch prefers cuDNN's attention, which builds a graph for each new shape, and so for most batches.
+torch.backends.cuda.enable_cudnn_sdp(False)
+
 
 # Bucket shapes differ from batch to batch; traced, they would force a recompilation each time.
 @torch.compiler.disable

@@ -1,8 +1,9 @@
 """Sentences to tensors, in loader processes or in line."""
 
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -68,8 +69,8 @@ class _MicroBatches(IterableDataset[list[Batch] | str]):
 
 def stream_batches(
     dataset: ShardDataset, tokenizer: WordTokenizer, accumulation_steps: int, workers: int, device: torch.device
-) -> Iterator[list[Batch]]:
-    """Each step's micro-batches, on the device."""
+) -> Generator[list[Batch], None, None]:
+    """Each step's micro-batches, on the device. Close it, or its workers outlive an error."""
     loader = DataLoader(
         _MicroBatches(dataset, tokenizer, accumulation_steps),
         batch_size=None,
@@ -79,10 +80,16 @@ def stream_batches(
         worker_init_fn=_outlive_sigterm,
         generator=torch.Generator(),  # or the loader would draw from the random state that dropout uses
     )
-    for step in loader:
-        if isinstance(step, str):
-            raise UserError(step)
-        yield [batch.to(device) for batch in step]
+    steps: Any = iter(loader)
+    try:
+        for step in steps:
+            if isinstance(step, str):
+                raise UserError(step)
+            yield [batch.to(device) for batch in step]
+    finally:
+        # Left to Python's exit, they would be sent the SIGTERM that they ignore, and waited for without end.
+        if workers:
+            steps._shutdown_workers()
 
 
 def _outlive_sigterm(_worker: int) -> None:

@@ -27,6 +27,7 @@ def build_config(settings: PretrainSettings, world_size: int, bf16: bool) -> dic
     stage = zero.get("stage", min(world_size - 1, 1)) if settings.zero_stage is None else settings.zero_stage
     config = {
         "zero_force_ds_cpu_optimizer": False,
+        "timers": {"throughput": {"enabled": False}},  # it waits for the device twice a step
         **own,
         "train_batch_size": settings.batch_size,
         "gradient_accumulation_steps": settings.accumulation_steps,

@@ -4,6 +4,7 @@ Every rank must call these functions. Only the leading rank holds the tensors.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -63,18 +64,32 @@ def _gather(engine: Engine, kinds: tuple[str, ...]) -> dict[str, Tensor]:
 
 
 def _scatter(engine: Engine, state: dict[str, Tensor], kinds: tuple[str, ...]) -> None:
-    from deepspeed.utils import safe_set_full_fp32_param, safe_set_full_optimizer_state
+    from deepspeed import utils
 
     shapes, device = state_shapes(engine), engine.ranks.device
+    # At stage 3, the setters of whole tensors fail on a size that is no multiple of the number of ranks.
+    set_weight, set_moment = (
+        (utils.safe_set_local_fp32_param, utils.safe_set_local_optimizer_state)
+        if engine.zero_stage == 3
+        else (utils.safe_set_full_fp32_param, utils.safe_set_full_optimizer_state)
+    )
     for key, kind, parameter in _entries(engine, kinds):
         value = state[key].to(device) if engine.ranks.leads else torch.empty(shapes[key], device=device)
         dist.broadcast(value, src=0)
+        if engine.zero_stage == 3:
+            value = _partition(value, parameter)
         if engine.zero_stage == 0:
             _unpartitioned(engine, kind, parameter).copy_(value)
         elif kind == WEIGHT:
-            safe_set_full_fp32_param(parameter, value)
+            set_weight(parameter, value)
         else:
-            safe_set_full_optimizer_state(parameter, value, kind)
+            set_moment(parameter, value, kind)
+
+
+def _partition(value: Tensor, parameter: Any) -> Tensor:
+    size, rank = parameter.ds_tensor.ds_numel, dist.get_rank(parameter.ds_process_group)
+    part = value.flatten()[rank * size : (rank + 1) * size]
+    return nn.functional.pad(part, (0, size - len(part)))
 
 
 def _unpartitioned(engine: Engine, kind: str, parameter: nn.Parameter) -> Tensor:

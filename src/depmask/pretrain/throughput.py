@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import nn
 
+from depmask.modeling.encoder import WordEncoder
 from depmask.pretrain.batches import Batch
 from depmask.pretrain.ranks import Ranks
 
@@ -36,9 +37,9 @@ def matrix_product_flops(device: torch.device, dtype: torch.dtype, seconds: floa
 
 
 class Throughput:
-    def __init__(self, ranks: Ranks, flops_per_token: int, peak_flops: float) -> None:
-        self._ranks = ranks
-        self._tokens_per_second_at_peak = peak_flops / flops_per_token
+    def __init__(self, ranks: Ranks, encoder: WordEncoder, peak_flops: float) -> None:
+        self._ranks, self._packs = ranks, encoder.packs
+        self._tokens_per_second_at_peak = peak_flops / flops_per_token(encoder)
         self._reset()
 
     def _reset(self) -> None:
@@ -50,7 +51,7 @@ class Throughput:
         for batch in batches:
             self._counts["sentences"] += len(batch.word_counts)
             self._counts["tokens"] += batch.packed.real_tokens
-            self._counts["positions"] += len(batch.packed.ids)
+            self._counts["positions"] += len(batch.packed.ids if self._packs else batch.packed.buckets.slot_tokens)
             self._counts["too_long"] += batch.too_long
 
     @contextlib.contextmanager

@@ -1,10 +1,11 @@
 """The training loop."""
 
+import contextlib
 import logging
 import math
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 import numpy as np
 import torch
@@ -21,7 +22,7 @@ from depmask.pretrain.export import export
 from depmask.pretrain.metrics_log import MetricsLog
 from depmask.pretrain.settings import PretrainSettings
 from depmask.pretrain.state import gather_state, gather_weights
-from depmask.pretrain.throughput import Throughput, flops_per_token, matrix_product_flops
+from depmask.pretrain.throughput import Throughput, matrix_product_flops
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ class Trainer:
             self._held_out = HeldOut(engine, dataset.held_out_sentences(), micro_batch)
             self._log = MetricsLog(settings.output, dataset.start_step, steps) if ranks.leads else None
         peak = (settings.peak_tflops or 0) * 1e12 or matrix_product_flops(ranks.device, engine.dtype)
-        self._throughput = Throughput(ranks, flops_per_token(engine.model.encoder), peak)
+        self._throughput = Throughput(ranks, engine.model.encoder, peak)
         self._stop_signal = 0
         self._saved_at = time.monotonic()
         # Checked only now and then, since reading it would make the host wait for the device.
@@ -46,7 +47,8 @@ class Trainer:
         """Train to the last step and export; or, on SIGTERM or Ctrl-C, checkpoint and exit with 128 + the signal."""
         handlers = {number: signal.signal(number, self._ask_to_stop) for number in (signal.SIGTERM, signal.SIGINT)}
         try:
-            scores = self._train()
+            with contextlib.closing(self._open_stream()) as stream:
+                scores = self._train(stream)
             self._export(self._steps, scores, self._settings.output)
             return scores
         finally:
@@ -60,11 +62,14 @@ class Trainer:
         # A second Ctrl-C does not wait for the checkpoint.
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    def _train(self) -> dict[str, float]:
-        settings, engine, device = self._settings, self._engine, self._ranks.device
+    def _open_stream(self) -> Generator[list[Batch], None, None]:
+        settings, device = self._settings, self._ranks.device
         workers = int(device.type == "cuda") if settings.loader_workers is None else settings.loader_workers
-        tokenizer = engine.model.encoder.tokenizer
-        stream = stream_batches(self._dataset, tokenizer, settings.accumulation_steps, workers, device)
+        tokenizer = self._engine.model.encoder.tokenizer
+        return stream_batches(self._dataset, tokenizer, settings.accumulation_steps, workers, device)
+
+    def _train(self, stream: Iterator[list[Batch]]) -> dict[str, float]:
+        settings, engine = self._settings, self._engine
         scores = None
         for step in range(self._dataset.start_step + 1, self._steps + 1):
             batches, loss_terms, stop, save_by_clock = self._agree_on_step(stream)

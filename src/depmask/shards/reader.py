@@ -13,8 +13,6 @@ from depmask.shards.manifest import ShardEntry
 
 logger = logging.getLogger(__name__)
 
-# On top of the storage clients' own quick retries, these ride out an outage of about a minute.
-REMOTE_RETRY_SECONDS = (1.0, 4.0, 16.0, 40.0)
 LOCAL_RETRY_SECONDS = (0.5,)
 
 
@@ -22,7 +20,7 @@ def read_row_group(corpus: str, shard: ShardEntry, index: int, columns: Sequence
     """Only the footer and the named columns of that row group are fetched."""
     url = storage.join(corpus, shard.name)
     filesystem, path = storage.resolve(url)
-    pauses = list(LOCAL_RETRY_SECONDS if storage.is_local(url) else REMOTE_RETRY_SECONDS)
+    pauses = list(LOCAL_RETRY_SECONDS if storage.is_local(url) else storage.RETRY_SECONDS)
     while True:
         try:
             with filesystem.open(path, "rb", cache_type="none") as stream:
