@@ -12,7 +12,7 @@ from tests.cluster.pods import Pod
 # Far more than any step takes on a busy machine.
 PATIENCE_SECONDS = 300
 # More would mean that pods keep failing.
-MOST_PODS = 12
+MOST_PODS = 16
 _APP = "app.kubernetes.io/name"
 _RESTRICTED = {
     "allowPrivilegeEscalation": False,

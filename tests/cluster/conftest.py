@@ -18,8 +18,11 @@ def images(tmp_path_factory):
     built = {"flink": flink_image()}
     for name in ("worker", "train"):
         (folder / name).mkdir()
-        image = built[f"depmask-{name}"] = build_image(name, folder / name, MODELS="spacy")
+        built[f"depmask-{name}"] = build_image(name, folder / name, MODELS="spacy")
+    for image in built.values():
         image.env |= {"PYTHONPYCACHEPREFIX": "/bytecode", "OMP_NUM_THREADS": "1"}
+        # Java's optimizing compiler would take more time than these short jobs do.
+        image.env["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
     yield built
     shutil.rmtree(folder)
 

@@ -66,12 +66,12 @@ def build_image(name, folder, **build_arguments):
     return image
 
 
+def java_home():
+    return Path(shutil.which("java")).resolve().parents[1]
+
+
 def flink_image():
-    java_home = Path(shutil.which("java")).resolve().parents[1]
-    mounts = {"/opt/flink": TOOLS / "flink", str(java_home): java_home}
-    # The optimizing compiler would take more time than these short jobs do.
-    env = {"PATH": f"{java_home}/bin:/usr/bin:/bin", "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
-    return Image(mounts, env, "/opt/flink", [])
+    return Image({"/opt/flink": TOOLS / "flink"}, {"PATH": f"{java_home()}/bin:/usr/bin:/bin"}, "/opt/flink", [])
 
 
 def _copy(sources, target):

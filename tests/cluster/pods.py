@@ -8,7 +8,9 @@ import sys
 
 import psutil
 
-# No /tmp, /home or clone: a container sees the system's programs, its image and its volumes.
+from tests.cluster.images import TOOLS, java_home
+
+# No /tmp and no source: a container sees the system's programs, its image and its volumes.
 _SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc", "/sys", sys.base_prefix]
 
 
@@ -17,13 +19,10 @@ class Container:
         self.log = log
         sandbox = ["bwrap", "--die-with-parent", "--unshare-pid", "--unshare-ipc", "--unshare-uts"]
         sandbox += ["--cap-drop", "ALL", "--hostname", hostname, "--proc", "/proc", "--dev", "/dev"]
-        for path in _SYSTEM:
-            sandbox += ["--ro-bind-try", path, path]
-        for path, source in mounts.items():
-            sandbox += ["--bind", source, path]
-        # After the volumes, since the image may have been built under /tmp.
-        for path, source in image.mounts.items():
-            sandbox += ["--ro-bind", source, path]
+        system = {str(path): path for path in [*_SYSTEM, TOOLS, java_home()]}
+        # Sorted, so that no folder hides a mount inside it.
+        for path, source in sorted((system | image.mounts | mounts).items()):
+            sandbox += ["--bind" if path in mounts else "--ro-bind-try", source, path]
         sandbox += ["--remount-ro", "/", "--chdir", image.workdir, "--clearenv"]
         for name, value in (image.env | env).items():
             sandbox += ["--setenv", name, value]

@@ -9,7 +9,7 @@ import pytest
 from depmask.cli import main
 from depmask.pipelines.beam_options import FLINK_OPTIONS
 from depmask.shards.manifest import read_manifest
-from tests.cluster.images import TOOLS
+from tests.cluster.images import TOOLS, java_home
 from tests.cluster.store import BUCKET
 from tests.pipelines.helpers import rows, write_records
 
@@ -17,6 +17,8 @@ pytestmark = pytest.mark.cluster
 
 SETTINGS = {"parser": "spacy", "parser_model": "en_core_web_sm", "shard_words": 300}
 SHARD = r"/part-\d+\.parquet$"
+POOL = "/opt/apache/beam/boot --worker_pool"
+USE_POOL = "--environment_type=EXTERNAL --environment_config=localhost:50000"
 RESTARTED = "switched from state RESTARTING to RUNNING"
 
 
@@ -104,14 +106,29 @@ def test_killed_workers_cost_no_row(flink, store, text, local, tmp_path):
     assert len(store.uploads(f"/broken{SHARD}")) <= len(read_manifest(str(local)).shards) + 4
 
 
+def test_the_java_job_server_reports_a_mistake_in_one_line(cluster, store, text):
+    """On a Flink of the job server's own, and with a model that the workers lack."""
+    flags = [
+        f"--runner=FlinkRunner --flink_master=[local] --job_server_java_launcher={java_home()}/bin/java",
+        "--flink_job_server_jar=jars/flink-job-server.jar --parallelism=2 --execution_mode_for_batch=PIPELINED",
+        USE_POOL,
+    ]
+    job = f"depmask parse {store.upload(text, 'text')} --output={BUCKET}/no-model --parser-model=absent"
+    pod = cluster.run_pod("no-model", "depmask-worker", {"worker-pool": POOL, "submit": " ".join([job, *flags])})
+    assert cluster.wait_until(lambda: pod.exit_code) == 1
+    log = pod.containers["submit"].log.read_text()
+    assert "depmask: error: the spaCy model absent is not installed" in log
+    assert "Traceback" not in log
+    assert "Unparseable" not in log
+
+
 def test_beams_portable_job_service_gives_the_local_rows(cluster, store, text, local, tmp_path):
     module = "apache_beam.runners.portability.local_job_service_main"
-    flags = "--runner=PortableRunner --job_endpoint=localhost:8099 --environment_type=EXTERNAL"
+    flags = f"--runner=PortableRunner --job_endpoint=localhost:8099 {USE_POOL}"
     commands = {
         "job-service": f"python -m {module} --port=8099",
-        "worker-pool": "/opt/apache/beam/boot --worker_pool",
-        "submit": f"depmask parse {store.upload(text, 'text')} --output={BUCKET}/portable --shard-words=300 {flags} "
-        "--environment_config=localhost:50000",
+        "worker-pool": POOL,
+        "submit": f"depmask parse {store.upload(text, 'text')} --output={BUCKET}/portable --shard-words=300 {flags}",
     }
     pod = cluster.run_pod("portable", "depmask-worker", commands)
     cluster.wait_until(lambda: pod.reported)

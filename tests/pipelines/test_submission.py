@@ -133,8 +133,8 @@ def test_dataflow_mounts_no_folder():
 
 
 def test_flinks_version_and_java_options_survive_a_config_file():
-    options = parsed_flags(checked_flags({"flink_version": 1.20, "number_of_execution_retries": 3}, []))
-    assert (options.flink_version, options.number_of_execution_retries) == ("1.20", "3")
+    options = parsed_flags(checked_flags({"flink_version": 1.20, "flink_conf_dir": "conf"}, []))
+    assert (options.flink_version, options.flink_conf_dir) == ("1.20", "conf")
 
 
 def test_a_job_service_that_is_down_is_one_line(tmp_path, capsys):

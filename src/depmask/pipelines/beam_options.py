@@ -14,15 +14,17 @@ from apache_beam.runners.runner import _RUNNER_MAP  # noqa: E402
 
 # Beam's DirectRunner would download Prism when it can, and so run another engine on each machine.
 _LOCAL_RUNNERS = ("direct", "switchingdirect", "bundlebaseddirect", "fnapi")
-# The batch options that only Beam's Java side defines. Its Python side hands them on.
-FLINK_OPTIONS = (
-    "execution_mode_for_batch",
-    "execution_retry_delay",
-    "flink_conf_dir",
-    "max_bundle_size",
-    "max_bundle_time_mills",
-    "number_of_execution_retries",
-)
+# Not Flink's retry options, which Beam applies to streaming jobs alone.
+FLINK_OPTIONS = ("execution_mode_for_batch", "flink_conf_dir")
+
+
+class _FlinkOptions(PipelineOptions):
+    """The batch options that only Beam's Java side defines. Beam finds this class among its own."""
+
+    @classmethod
+    def _add_argparse_args(cls, parser: argparse.ArgumentParser) -> None:
+        for name in FLINK_OPTIONS:
+            parser.add_argument(f"--{name}")
 
 
 class _StrictParser(_BeamArgumentParser):
@@ -34,8 +36,6 @@ def _parser() -> argparse.ArgumentParser:
     parser = _StrictParser(add_help=False, allow_abbrev=False)
     for options in {str(options): options for options in PipelineOptions.__subclasses__()}.values():
         options._add_argparse_args(parser)
-    for name in FLINK_OPTIONS:
-        parser.add_argument(f"--{name}")
     return parser
 
 

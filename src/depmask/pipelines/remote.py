@@ -45,7 +45,13 @@ def submit(job: Job, splits: Sequence[Split], options: PipelineOptions) -> Pipel
         raise UserError(f"the job was not submitted: {' '.join(str(error).split())[:500]}") from error
 
 
+def _is_no_users_mistake(record: logging.LogRecord) -> bool:
+    return "depmask.errors.UserError" not in record.getMessage()
+
+
 def _wait(result: PipelineResult) -> None:
+    # Beam logs a failed worker's whole stack, and then raises it too.
+    logging.getLogger().addFilter(_is_no_users_mistake)
     try:
         state = result.wait_until_finish()
     except KeyboardInterrupt:
@@ -57,5 +63,7 @@ def _wait(result: PipelineResult) -> None:
         if "in state CANCELLED" in first_line(error):
             raise UserError(f"the job was cancelled; {_RESUME}") from error
         raise worker_exception(f"{type(error).__name__}: {error}") from error
+    finally:
+        logging.getLogger().removeFilter(_is_no_users_mistake)
     if state in ("FAILED", "CANCELLED", "DRAINED", "STOPPED"):
         raise UserError(f"the job ended as {state}; {_RESUME}")
