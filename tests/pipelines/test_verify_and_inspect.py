@@ -1,6 +1,9 @@
 import hashlib
 import json
+import os
 import shutil
+import subprocess
+import sys
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -130,3 +133,12 @@ def test_exported_conllu_parses_to_the_same_rows(corpus, tmp_path, capsys):
     (tmp_path / "export.conllu").write_text(printed(capsys, "inspect", corpus, "--conllu"), encoding="utf-8")
     parse(tmp_path / "export.conllu", tmp_path / "again", "--min-words=2")
     assert rows(tmp_path / "again") == rows(corpus)
+
+
+def test_output_is_utf8_in_any_locale(tmp_path):
+    tree = Tree(["Łódź", "grew"], [True, True], [2, 0], ["nsubj", "root"])
+    (tmp_path / "in.conllu").write_text(format_tree(tree, {}), encoding="utf-8")
+    parse(tmp_path / "in.conllu", tmp_path / "out", "--min-words=2")
+    command = [sys.executable, "-m", "depmask", "inspect", tmp_path / "out", "--conllu"]
+    done = subprocess.run(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True, check=True)
+    assert "\tŁódź\t".encode() in done.stdout

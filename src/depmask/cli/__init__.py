@@ -1,6 +1,7 @@
 """The `depmask` command. Each subcommand is a module here with `main(argv)`, imported only when it runs."""
 
 import importlib
+import io
 import logging
 import os
 import sys
@@ -36,6 +37,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         print(__version__)
         return
     _log_to_stderr()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # CoNLL-U and Markdown are UTF-8, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     try:
         if command not in COMMANDS:
             raise UserError(f"unknown command {command!r}; choose from {', '.join(COMMANDS)}")
