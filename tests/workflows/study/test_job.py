@@ -57,7 +57,10 @@ def test_the_tables_hold_the_runs_own_scores_and_a_failed_row_fails_alone(done):
             assert done.tables[f"toy: {name}"][number][5] == f"{statistics.mean(f1):.2f} ± {statistics.stdev(f1):.2f}"
     assert done.tables["toy: mean"][2][1:4] == ["broken", "0 of 2", ""]
     assert ["no config.json here" in reason for _, reason, _ in done.tables["Failed runs"]] == [True, True]
-    assert done.tables["Picked settings"] == [["toy", "tiny, masked", "head_learning_rate 0.003", "100.00", "2 of 2"]]
+    untrained, trained = (metrics_of(cell)["dev"]["f1"] for cell in plan.trials(plan.rows[1]))
+    assert untrained < trained
+    picked = ["toy", "tiny, masked", "head_learning_rate 0.003", f"{trained:.2f}", "2 of 2"]
+    assert done.tables["Picked settings"] == [picked]
 
 
 def test_only_the_pretrained_encoders_weights_stay_and_they_have_the_shape(done):
