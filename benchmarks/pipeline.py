@@ -79,17 +79,17 @@ def speed(megabytes: float, scratch: Path) -> None:
     words = sum(len(paragraph.split()) for paragraph in paragraphs)
     context = multiprocessing.get_context("spawn")
     processes = [context.Process(target=parse_barely, args=(paragraphs[half::2],)) for half in (0, 1)]
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), cpu_seconds_of_children()
     for process in processes:
         process.start()
     for process in processes:
         process.join()
         assert process.exitcode == 0
-    bare, bare_cpu = time.perf_counter() - start, cpu_seconds_of_children()
+    bare, bare_cpu = time.perf_counter() - start, cpu_seconds_of_children() - cpu_start
 
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), cpu_seconds_of_children()
     assert start_job(files, scratch / "corpus").wait() == 0
-    whole, whole_cpu = time.perf_counter() - start, cpu_seconds_of_children() - bare_cpu
+    whole, whole_cpu = time.perf_counter() - start, cpu_seconds_of_children() - cpu_start
     print(f"two bare parsers: {words / bare:,.0f} words/s, {bare_cpu:.0f} CPU seconds, for {words:,} words")
     print(f"depmask parse:    {words / whole:,.0f} words/s, {whole_cpu:.0f} CPU seconds")
     print(f"ratio: {bare / whole:.0%} (target: at least 85%); by CPU time, {bare_cpu / whole_cpu:.0%}")
@@ -154,7 +154,7 @@ def writing(megabytes: float, scratch: Path) -> None:
 
 
 def main() -> None:
-    benchmarks = {"speed": (speed, 6), "memory": (memory, 8), "writing": (writing, 2)}
+    benchmarks = {"speed": (speed, 24), "memory": (memory, 8), "writing": (writing, 2)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("--megabytes", type=float, help="how much of WikiExtractor's output to read")

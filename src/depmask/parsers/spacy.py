@@ -48,7 +48,7 @@ def sentence_of(span: "Span") -> Sentence:
 
 
 class SpacyParser(Parser):
-    batch_words = 4000
+    batch_words = 8000
     precisions = ("auto", "fp32", "bf16")
 
     @classmethod
