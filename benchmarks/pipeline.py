@@ -7,16 +7,19 @@ Extraction has its own benchmark, extraction.py.
 
 import argparse
 import bz2
+import collections
 import contextlib
 import itertools
 import multiprocessing
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -27,6 +30,7 @@ from depmask.parsers.spacy import DEFAULT_MODEL, UNUSED_COMPONENTS
 from depmask.shards.manifest import read_manifest
 
 WIKIPEDIA_SENTENCES = 92_000_000
+TURN_SECONDS = 5
 
 
 def sample_articles(megabytes: float) -> list[bytes]:
@@ -67,32 +71,46 @@ def parse_barely(paragraphs: list[str]) -> None:
         pass
 
 
-def cpu_seconds_of_children() -> float:
-    return os.times().children_user + os.times().children_system
+def parse_in_two_processes(paragraphs: list[str]) -> None:
+    with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
+        list(pool.map(parse_barely, (paragraphs[0::2], paragraphs[1::2])))
+
+
+def signal_family(pid: int, number: int) -> None:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        psutil.Process(pid).send_signal(number)
+        for child in psutil.Process(pid).children(recursive=True):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                child.send_signal(number)
+
+
+def in_turns(*starters: Callable[[], int]) -> list[float]:
+    """Each job's seconds. They pause for each other, because a shared machine's speed drifts from minute to minute."""
+    seconds, pids, turns = [0.0] * len(starters), {}, collections.deque(range(len(starters)))
+    while turns:
+        job, start = turns.popleft(), time.perf_counter()
+        pids[job] = pids.get(job) or starters[job]()
+        signal_family(pids[job], signal.SIGCONT)
+        try:
+            assert psutil.Process(pids[job]).wait(TURN_SECONDS) == 0
+        except psutil.TimeoutExpired:
+            signal_family(pids[job], signal.SIGSTOP)
+            turns.append(job)
+        seconds[job] += time.perf_counter() - start
+    return seconds
 
 
 def speed(megabytes: float, scratch: Path) -> None:
-    """The whole command against two bare parser processes that are handed the extracted text. Both start cold."""
+    """The whole command against two bare parser processes that are handed the extracted text. Both load spaCy anew."""
     articles = sample_articles(megabytes)
     files = [save(articles[half::2], scratch / f"wiki_0{half}") for half in (0, 1)]
     paragraphs = [line for document in read_documents(files) for line in document.text.split("\n")]
     words = sum(len(paragraph.split()) for paragraph in paragraphs)
-    context = multiprocessing.get_context("spawn")
-    processes = [context.Process(target=parse_barely, args=(paragraphs[half::2],)) for half in (0, 1)]
-    start, cpu_start = time.perf_counter(), cpu_seconds_of_children()
-    for process in processes:
-        process.start()
-    for process in processes:
-        process.join()
-        assert process.exitcode == 0
-    bare, bare_cpu = time.perf_counter() - start, cpu_seconds_of_children() - cpu_start
-
-    start, cpu_start = time.perf_counter(), cpu_seconds_of_children()
-    assert start_job(files, scratch / "corpus").wait() == 0
-    whole, whole_cpu = time.perf_counter() - start, cpu_seconds_of_children() - cpu_start
-    print(f"two bare parsers: {words / bare:,.0f} words/s, {bare_cpu:.0f} CPU seconds, for {words:,} words")
-    print(f"depmask parse:    {words / whole:,.0f} words/s, {whole_cpu:.0f} CPU seconds")
-    print(f"ratio: {bare / whole:.0%} (target: at least 85%); by CPU time, {bare_cpu / whole_cpu:.0%}")
+    parsers = multiprocessing.get_context("fork").Process(target=parse_in_two_processes, args=(paragraphs,))
+    bare, whole = in_turns(lambda: parsers.start() or parsers.pid, lambda: start_job(files, scratch / "corpus").pid)
+    print(f"two bare parsers: {words / bare:,.0f} words/s, for {words:,} words")
+    print(f"depmask parse:    {words / whole:,.0f} words/s")
+    print(f"ratio: {bare / whole:.0%} (target: at least 85%)")
 
     manifest = read_manifest(str(scratch / "corpus"))
     scale = WIKIPEDIA_SENTENCES / manifest.sentences
@@ -100,7 +118,7 @@ def speed(megabytes: float, scratch: Path) -> None:
     rest = sum(path.stat().st_size for path in (scratch / "corpus").glob("_*/**/*") if path.is_file())
     print(f"shards: {shards / manifest.sentences:.0f} bytes a sentence (target: at most 380)")
     print(
-        f"projection for {WIKIPEDIA_SENTENCES:,} sentences: {whole_cpu * scale / 3600:.0f} core-hours, "
+        f"projection for {WIKIPEDIA_SENTENCES:,} sentences: {2 * whole * scale / 3600:.0f} core-hours, "
         f"{shards * scale / 1e9:.0f} GB of shards, {rest * scale / 1e9:.0f} GB of text and logs"
     )
 
