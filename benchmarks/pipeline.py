@@ -87,16 +87,20 @@ def signal_family(pid: int, number: int) -> None:
 def in_turns(*starters: Callable[[], int]) -> list[float]:
     """Each job's seconds. They pause for each other, because a shared machine's speed drifts from minute to minute."""
     seconds, pids, turns = [0.0] * len(starters), {}, collections.deque(range(len(starters)))
-    while turns:
-        job, start = turns.popleft(), time.perf_counter()
-        pids[job] = pids.get(job) or starters[job]()
-        signal_family(pids[job], signal.SIGCONT)
-        try:
-            assert psutil.Process(pids[job]).wait(TURN_SECONDS) == 0
-        except psutil.TimeoutExpired:
-            signal_family(pids[job], signal.SIGSTOP)
-            turns.append(job)
-        seconds[job] += time.perf_counter() - start
+    try:
+        while turns:
+            job, start = turns.popleft(), time.perf_counter()
+            pids[job] = pids.get(job) or starters[job]()
+            signal_family(pids[job], signal.SIGCONT)
+            try:
+                assert psutil.Process(pids[job]).wait(TURN_SECONDS) == 0
+            except psutil.TimeoutExpired:
+                signal_family(pids[job], signal.SIGSTOP)
+                turns.append(job)
+            seconds[job] += time.perf_counter() - start
+    finally:
+        for job in pids.keys() & turns:
+            signal_family(pids[job], signal.SIGCONT)
     return seconds
 
 
