@@ -104,8 +104,8 @@ def test_a_frozen_encoder_reads_each_sentence_once(tiny_encoder, tmp_path, monke
 def test_the_best_epoch_on_dev_is_the_one_saved(tiny_encoder, tmp_path, monkeypatch):
     weights, scores, train = [], iter([10.0, 30.0, 20.0]), job.train
 
-    def scripted(model, examples, _, settings):
-        return train(model, examples, lambda: weights.append(model.head.weight.clone()) or next(scores), settings)
+    def scripted(model, examples, _, *rest):
+        return train(model, examples, lambda: weights.append(model.head.weight.clone()) or next(scores), *rest)
 
     monkeypatch.setattr(job, "train", scripted)
     assert train_toy(tmp_path, tiny_encoder, epochs=3)["best_epoch"] == 2

@@ -4,6 +4,9 @@ import itertools
 import json
 import random
 
+import pytest
+
+from depmask.finetune import training
 from depmask.finetune.data.examples import Example, Mention
 from depmask.finetune.job import finetune
 from depmask.finetune.settings import FinetuneSettings
@@ -47,6 +50,24 @@ def train_toy(folder, encoder, records=None, **settings):
         "precision": "fp32",
     }
     return finetune(FinetuneSettings(**defaults | settings))
+
+
+def is_stopped(run, steps):
+    """Call `run`, and interrupt it if it trains for more than that many steps."""
+    counter, loss = itertools.count(), training._loss
+
+    def counted(*batch):
+        if next(counter) == steps:
+            raise KeyboardInterrupt
+        return loss(*batch)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(training, "_loss", counted)
+        try:
+            run()
+        except KeyboardInterrupt:
+            return True
+    return False
 
 
 def random_heads(length, generator):

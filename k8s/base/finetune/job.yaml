@@ -1,4 +1,4 @@
-# Fine-tuning keeps no checkpoints: a new pod starts over.
+# A new pod goes on from the checkpoint in the output.
 apiVersion: batch/v1
 kind: Job
 metadata:

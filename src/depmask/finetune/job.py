@@ -11,6 +11,7 @@ import yaml
 
 from depmask.errors import UserError
 from depmask.finetune.card import ModelCard
+from depmask.finetune.checkpoint import Checkpoint
 from depmask.finetune.confusion import draw_confusion
 from depmask.finetune.data.examples import Example
 from depmask.finetune.data.loading import labels_of
@@ -43,16 +44,20 @@ def finetune(settings: FinetuneSettings) -> dict[str, Any]:
         usable = [example for example in parts["train"] if not example.fault]
         if not usable:
             raise UserError(f"{parts['train'][0].place}: {parts['train'][0].fault}, and no other example can be used")
-        dev_labels = labels_of(parts["dev"])
-        best_epoch, history = train(
-            model, usable, lambda: dataset.metric.score(dev_labels, predict_labels(model, parts["dev"]))["f1"], settings
-        )
+        checkpoint = Checkpoint(settings, model, [*usable, *parts["dev"]])
+
+        def dev_f1() -> float:
+            return dataset.metric.score(labels_of(parts["dev"]), predict_labels(model, parts["dev"]))["f1"]
+
+        progress = train(model, usable, dev_f1, settings, checkpoint)
         model.save(folder)
         metrics = {"format_version": METRICS_VERSION, "data_format": dataset.format, "train_examples": len(usable)}
-        metrics |= _evaluate(model, dataset, parts, folder) | {"best_epoch": best_epoch, "epochs": history}
+        metrics |= _evaluate(model, dataset, parts, folder)
+        metrics |= {"best_epoch": progress.best_epoch, "epochs": progress.history}
         (folder / "metrics.json").write_text(json.dumps(metrics, indent=2) + "\n", encoding="utf-8")
         saved = yaml.safe_dump(dataclasses.asdict(settings), sort_keys=False)
         (folder / "settings.yaml").write_text(saved, encoding="utf-8")
+    checkpoint.remove()
     return metrics
 
 

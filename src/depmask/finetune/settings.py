@@ -9,6 +9,7 @@ from depmask.finetune.data.formats import FORMATS, UNMARKED_FORMATS
 from depmask.finetune.heads.variants import HEADS, BiaffineVariant, CeonVariant, Variant
 from depmask.settings import REQUIRED, flag, require_at_least, require_fraction, setting
 
+CHECKPOINT_PREFIX = "relation-checkpoint-"
 DEFAULT_ENCODER = "google-bert/bert-base-cased"
 DEFAULT_NER_MODEL = "en_core_web_sm"
 PREDICTION_BATCH = 64
@@ -25,7 +26,7 @@ def _require_choice(settings: object, name: str, choices: list[str]) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class FinetuneSettings:
-    """Train a relation extractor, keep its best epoch on dev, and score it."""
+    """Train a relation extractor, keep its best epoch on dev, and score it. Run the same command again to resume."""
 
     train: str = setting(REQUIRED, "the training examples")
     dev: str | None = setting(None, "the examples that choose the epoch; by default, a part of --train")
@@ -71,13 +72,14 @@ class FinetuneSettings:
     head_dropout: float = setting(0.33, "the head's")
     precision: Literal["auto", "fp32", "bf16"] = setting("auto", _PRECISION_HELP)
     seed: int = setting(0, "for new weights, the order of examples and dropout")
+    checkpoint_minutes: float = setting(15.0, "minutes between checkpoints, from which the same command goes on")
 
     def __post_init__(self) -> None:
         _require_choice(self, "head", list(HEADS))
         _require_choice(self, "format", ["auto", *FORMATS])
         require_at_least(1, self, "epochs", "batch_size", "graph_layers")
         require_at_least(0, self, "learning_rate", "head_learning_rate", "weight_decay", "seed", "split_seed")
-        require_at_least(0, self, "consistency_weight", "path_weight")
+        require_at_least(0, self, "consistency_weight", "path_weight", "checkpoint_minutes")
         require_fraction(self, "dev_fraction", "test_fraction", "warmup", "dropout", "head_dropout")
         is_ceon = isinstance(HEADS[self.head], CeonVariant)
         if self.vectors and (self.encoder or self.random_init or self.freeze_encoder is False):

@@ -8,13 +8,13 @@ import os
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from tqdm import tqdm
 
 from depmask.errors import UserError
+from depmask.finetune.checkpoint import Checkpoint, Progress, trained_parameters
 from depmask.finetune.data.examples import Example
 from depmask.finetune.model import RelationModel
 from depmask.finetune.settings import FinetuneSettings
@@ -53,44 +53,51 @@ def with_schedule(settings: FinetuneSettings, examples: int) -> FinetuneSettings
 
 
 def train(
-    model: RelationModel, examples: Sequence[Example], dev_f1: Callable[[], float], settings: FinetuneSettings
-) -> tuple[int, list[dict[str, Any]]]:
-    """Returns the best epoch, and each epoch's figures. `settings` have been through `with_schedule`."""
+    model: RelationModel,
+    examples: Sequence[Example],
+    dev_f1: Callable[[], float],
+    settings: FinetuneSettings,
+    checkpoint: Checkpoint,
+) -> Progress:
+    """`settings` have been through `with_schedule`."""
     assert settings.epochs is not None
     starts = range(0, len(examples), settings.batch_size)
-    optimizer, scheduler = _optimizer(model, settings, settings.epochs * len(starts))
-    trained = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+    optimizer = _optimizer(model, settings)
+    trained = trained_parameters(optimizer)
+    progress, best_weights = checkpoint.restore(optimizer)
     order, shuffler = list(examples), random.Random(settings.seed)
-    history: list[dict[str, Any]] = []
-    best_epoch, best_weights = 0, []
     for epoch in range(1, settings.epochs + 1):
-        model.train()
         shuffler.shuffle(order)
-        began, total = time.monotonic(), 0.0
-        progress = tqdm(starts, f"epoch {epoch}/{settings.epochs}", unit="batch", leave=False, disable=None)
-        for step, start in enumerate(progress, 1):
+        if epoch <= len(progress.history):
+            continue
+        model.train()
+        began, left = time.monotonic(), starts[progress.step :]
+        title = f"epoch {epoch}/{settings.epochs}"
+        bar = tqdm(left, title, total=len(starts), initial=progress.step, unit="batch", leave=False, disable=None)
+        for start in bar:
+            _set_rates(optimizer, (epoch - 1) * len(starts) + progress.step, settings.epochs * len(starts), settings)
             loss = _loss(model, order[start : start + settings.batch_size], settings)
             loss.backward()
-            total += loss.item()
+            progress.step += 1
+            progress.loss += loss.item()
             if not torch.nn.utils.clip_grad_norm_(trained, 1.0).isfinite():
-                raise UserError(f"training diverged at step {step} of epoch {epoch}; lower --learning-rate")
+                raise UserError(f"training diverged at step {progress.step} of epoch {epoch}; lower --learning-rate")
             optimizer.step()
-            scheduler.step()
             optimizer.zero_grad()
-            progress.set_postfix_str(f"loss {total / step:.3f}", refresh=False)
-        seconds = time.monotonic() - began
-        history.append({"epoch": epoch, "loss": total / len(starts), "dev_f1": dev_f1()})
-        logger.info(
-            "epoch %d/%d: loss %.3f, dev F1 %.2f, %.0f examples/s",
-            *(epoch, settings.epochs, history[-1]["loss"], history[-1]["dev_f1"], len(examples) / seconds),
-        )
+            bar.set_postfix_str(f"loss {progress.loss / progress.step:.3f}", refresh=False)
+            checkpoint.save_if_due(optimizer, progress, best_weights)
+        rate = len(order[left.start :]) / (time.monotonic() - began)
+        figures = {"epoch": epoch, "loss": progress.loss / len(starts), "dev_f1": dev_f1()}
+        progress = Progress([*progress.history, figures], best_epoch=progress.best_epoch)
+        message = "epoch %d/%d: loss %.3f, dev F1 %.2f, %.0f examples/s"
+        logger.info(message, epoch, settings.epochs, figures["loss"], figures["dev_f1"], rate)
         # Of equally good epochs the later wins: a small dev set ties often, and early ties are underfitted.
-        if history[-1]["dev_f1"] >= max(row["dev_f1"] for row in history):
-            best_epoch, best_weights = epoch, [parameter.detach().to("cpu", copy=True) for parameter in trained]
+        if figures["dev_f1"] >= max(row["dev_f1"] for row in progress.history):
+            progress.best_epoch, best_weights = epoch, [each.detach().to("cpu", copy=True) for each in trained]
     with torch.no_grad():
         for parameter, weights in zip(trained, best_weights, strict=True):
             parameter.copy_(weights)
-    return best_epoch, history
+    return progress
 
 
 def _loss(model: RelationModel, batch: Sequence[Example], settings: FinetuneSettings) -> torch.Tensor:
@@ -100,22 +107,21 @@ def _loss(model: RelationModel, batch: Sequence[Example], settings: FinetuneSett
     return F.cross_entropy(scores, labels) + sum(weights[name] * loss for name, loss in losses.items())
 
 
-def _optimizer(
-    model: RelationModel, settings: FinetuneSettings, steps: int
-) -> tuple[torch.optim.AdamW, torch.optim.lr_scheduler.LambdaLR]:
+def _optimizer(model: RelationModel, settings: FinetuneSettings) -> torch.optim.AdamW:
     groups = [
         {
             "params": [each for each in part.parameters() if each.requires_grad and (each.dim() > 1) == is_matrix],
-            "lr": rate,
+            "peak_lr": rate,
             "weight_decay": settings.weight_decay * is_matrix,
         }
         for part, rate in [(model.vectors, settings.learning_rate), (model.head, settings.head_learning_rate)]
         for is_matrix in (True, False)
     ]
-    optimizer = torch.optim.AdamW(groups, fused=True)
+    return torch.optim.AdamW(groups, fused=True)
+
+
+def _set_rates(optimizer: torch.optim.Optimizer, step: int, steps: int, settings: FinetuneSettings) -> None:
     warm = round(settings.warmup * steps)
-
-    def share(step: int) -> float:
-        return (step + 1) / warm if step < warm else (steps - step) / max(1, steps - warm)
-
-    return optimizer, torch.optim.lr_scheduler.LambdaLR(optimizer, share)
+    share = (step + 1) / warm if step < warm else (steps - step) / (steps - warm)
+    for group in optimizer.param_groups:
+        group["lr"] = group["peak_lr"] * share

@@ -15,6 +15,7 @@ from depmask.finetune.scoring import Metric
 from depmask.workflows.study.corpus import find_corpus
 from depmask.workflows.study.curves import attachment_curves, f1_curves
 from depmask.workflows.study.grid import parse_settings
+from tests.finetune.toy import is_stopped
 from tests.pretrain.toy import logged, toy_tree
 from tests.workflows.study.toy import plan_of, rows_of, toy_study, write_study
 
@@ -115,6 +116,13 @@ def test_scoring_on_dev_reports_the_dev_examples(tmp_path, study):
     assert list(labels) == [example.id for example in examples]
     scores = Metric("micro", "no_relation").score([example.label for example in examples], list(labels.values()))
     assert scores["by_relation"] == metrics_of(cell)["dev"]["by_relation"]
+
+
+def test_a_stopped_cell_goes_on_from_its_checkpoint(tmp_path, study):
+    cell = plan_of(tmp_path, study | {"methods": {"plain": {"checkpoint_minutes": 0}}}).wanted()[0]
+    assert [is_stopped(cell.finish, steps) for steps in (3, 2)] == [True, False]
+    assert cell.is_done()
+    assert not list(cell.folder.rglob("*.safetensors"))
 
 
 def test_a_shape_with_an_unknown_key_is_refused(tmp_path, study):

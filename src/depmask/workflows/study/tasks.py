@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from depmask import storage
 from depmask.errors import UserError
-from depmask.finetune.settings import FinetuneSettings
+from depmask.finetune.settings import CHECKPOINT_PREFIX, FinetuneSettings
 from depmask.pretrain.settings import PretrainSettings, ProbeSettings
 from depmask.workflows.study.keys import digest
 
@@ -130,7 +130,9 @@ class Finetuning(Task):
         from depmask.finetune.job import finetune
 
         model = self.folder / "model"
-        storage.remove(str(model))
+        for name in storage.list_names(str(model)):
+            if not name.startswith(CHECKPOINT_PREFIX):
+                storage.remove(str(model / name))
         metrics = finetune(dataclasses.replace(self.settings, output=str(model)))
         if self.part == "dev" and (self.settings.test or "test" in metrics):
             self._write_dev_predictions(model)

@@ -1,0 +1,130 @@
+"""The file from which a stopped fine-tuning run goes on."""
+
+import dataclasses
+import hashlib
+import itertools
+import json
+import logging
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from depmask import storage
+from depmask.errors import UserError, first_line
+from depmask.finetune.data.examples import Example
+from depmask.finetune.model import RelationModel
+from depmask.finetune.settings import CHECKPOINT_PREFIX, FinetuneSettings
+
+logger = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+# Files count by their content, so that they may move. The rest here has no effect on the weights.
+_INCIDENTAL = (
+    *("train", "dev", "test", "encoder", "vectors", "parser_model"),
+    *("output", "cache_dir", "checkpoint_minutes"),
+)
+
+
+@dataclass
+class Progress:
+    history: list[dict[str, Any]] = field(default_factory=list)
+    """The figures of each finished epoch."""
+    step: int = 0
+    """How many steps of the next epoch are done."""
+    loss: float = 0.0
+    """The sum over those steps."""
+    best_epoch: int = 0
+
+
+class Checkpoint:
+    """Named by a digest of the run, so that another run in the same folder neither takes it up nor overwrites it."""
+
+    def __init__(self, settings: FinetuneSettings, untrained: RelationModel, examples: Iterable[Example]) -> None:
+        self._folder, self._device = settings.output, untrained.device
+        self._name = f"{CHECKPOINT_PREFIX}{_run_digest(settings, untrained, examples)}.safetensors"
+        self._url = storage.join(self._folder, self._name)
+        self._seconds, self._saved_at = 60 * settings.checkpoint_minutes, time.monotonic()
+
+    def save_if_due(self, optimizer: torch.optim.Optimizer, progress: Progress, best_weights: list[Tensor]) -> None:
+        if time.monotonic() - self._saved_at < self._seconds:
+            return
+        tensors = {f"weights/{number}": weights for number, weights in enumerate(trained_parameters(optimizer))}
+        tensors |= {f"best/{number}": weights for number, weights in enumerate(best_weights)}
+        for number, state in optimizer.state_dict()["state"].items():
+            tensors |= {f"optimizer/{number}/{name}": value for name, value in state.items()}
+        tensors["random/cpu"] = torch.get_rng_state()
+        if self._device.type == "cuda":
+            tensors["random/cuda"] = torch.cuda.get_rng_state(self._device)
+        metadata = {"format_version": str(FORMAT_VERSION), "progress": json.dumps(dataclasses.asdict(progress))}
+        with storage.atomic_path(self._url) as path:
+            save_file({name: tensor.detach().contiguous() for name, tensor in tensors.items()}, path, metadata)
+        self._saved_at = time.monotonic()
+
+    def restore(self, optimizer: torch.optim.Optimizer) -> tuple[Progress, list[Tensor]]:
+        """Set the weights, the optimizer and the random state. Returns the progress and the best epoch's weights."""
+        names = [name for name in storage.list_names(self._folder) if name.startswith(CHECKPOINT_PREFIX)]
+        if self._name not in names:
+            if names:
+                message = "starting afresh: %s is from a run with other settings, data or vectors, and is kept"
+                logger.warning(message, storage.join(self._folder, names[0]))
+            return Progress(), []
+        progress, tensors = self._read()
+        trained = trained_parameters(optimizer)
+        with torch.no_grad():
+            for number, parameter in enumerate(trained):
+                parameter.copy_(tensors[f"weights/{number}"])
+        state: dict[int, dict[str, Tensor]] = {}
+        for key in (key for key in tensors if key.startswith("optimizer/")):
+            _, owner, name = key.split("/")
+            state.setdefault(int(owner), {})[name] = tensors[key]
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+        torch.set_rng_state(tensors["random/cpu"])
+        if self._device.type == "cuda" and "random/cuda" in tensors:
+            torch.cuda.set_rng_state(tensors["random/cuda"], self._device)
+        logger.info("resuming after step %d of epoch %d", progress.step, len(progress.history) + 1)
+        return progress, [tensors[f"best/{number}"] for number in range(len(trained)) if progress.best_epoch]
+
+    def remove(self) -> None:
+        """With it goes any copy that a kill left half written."""
+        for name in storage.list_names(self._folder):
+            if self._name in name:
+                storage.remove(storage.join(self._folder, name))
+
+    def _read(self) -> tuple[Progress, dict[str, Tensor]]:
+        try:
+            with storage.local_copy(self._url) as path, safe_open(path, "pt") as file:
+                metadata = file.metadata() or {}
+                if int(version := metadata["format_version"]) > FORMAT_VERSION:
+                    raise UserError(f"{self._url}: format {version} is newer than this depmask; upgrade depmask")
+                return Progress(**json.loads(metadata["progress"])), {
+                    key: file.get_tensor(key).clone()
+                    for key in file.keys()  # noqa: SIM118
+                }
+        except (SafetensorError, KeyError, ValueError) as error:
+            raise UserError(f"{self._url}: damaged ({first_line(error)}); delete it to start again") from error
+
+
+def trained_parameters(optimizer: torch.optim.Optimizer) -> list[Tensor]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+
+
+def _run_digest(settings: FinetuneSettings, untrained: RelationModel, examples: Iterable[Example]) -> str:
+    # A default counts as unset, so that a release with a new setting finds the old checkpoints.
+    chosen = {
+        setting.name: getattr(settings, setting.name)
+        for setting in dataclasses.fields(settings)
+        if setting.name not in _INCIDENTAL and getattr(settings, setting.name) != setting.default
+    }
+    digest = hashlib.sha256(json.dumps(chosen, sort_keys=True).encode())
+    for example in examples:
+        mentions = [(each.start, each.end, each.type) for each in (example.e1, example.e2, *example.mentions)]
+        digest.update(json.dumps([example.words, mentions, example.heads, example.label]).encode())
+    for tensor in itertools.chain(untrained.vectors.parameters(), untrained.vectors.buffers()):
+        digest.update(tensor.detach().cpu().contiguous().numpy())
+    return digest.hexdigest()[:16]
