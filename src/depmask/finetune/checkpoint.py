@@ -126,5 +126,5 @@ def _run_digest(settings: FinetuneSettings, untrained: RelationModel, examples: 
         mentions = [(each.start, each.end, each.type) for each in (example.e1, example.e2, *example.mentions)]
         digest.update(json.dumps([example.words, mentions, example.heads, example.label]).encode())
     for tensor in itertools.chain(untrained.vectors.parameters(), untrained.vectors.buffers()):
-        digest.update(tensor.detach().cpu().contiguous().numpy())
+        digest.update(tensor.detach().cpu().contiguous().numpy().data)
     return digest.hexdigest()[:16]
