@@ -14,5 +14,6 @@ def require_extra(module: str, extra: str) -> None:
 
 
 def first_line(error: BaseException) -> str:
-    """A library's error, short enough to quote inside a one-line message."""
-    return next(iter(str(error).strip().splitlines()), type(error).__name__)
+    """A library's error, short enough to quote inside a one-line message. A heading brings the line under it."""
+    heading, *rest = [line.strip() for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
+    return " ".join([heading, *rest[:1]]) if heading.endswith(":") else heading

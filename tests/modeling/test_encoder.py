@@ -125,6 +125,13 @@ def test_saving_keeps_the_weights_and_the_published_dropout(folder, tmp_path):
     torch.testing.assert_close(packed_vectors(reloaded, SENTENCES), packed_vectors(encoder, SENTENCES))
 
 
+def test_a_config_that_was_edited_wrongly_is_refused_with_the_cause(tmp_path):
+    config = save_tiny_encoder("bert", tmp_path) / "config.json"
+    config.write_text(config.read_text().replace('"hidden_size": 32', '"hidden_size": "32"'))
+    with pytest.raises(UserError, match=r"cannot load this encoder: .*'hidden_size' expected int"):
+        WordEncoder.load(str(tmp_path))
+
+
 def test_a_folder_that_is_no_encoder_is_named(tmp_path):
     with pytest.raises(UserError, match=r"no config\.json here"):
         WordEncoder.load(str(tmp_path))

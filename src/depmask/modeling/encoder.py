@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import torch
 import transformers
+from huggingface_hub.errors import StrictDataclassError
 from safetensors import SafetensorError
 from safetensors.torch import save
 from torch import Tensor, nn
@@ -58,7 +59,7 @@ class WordEncoder(nn.Module):
                 published_config = transformers.AutoConfig.from_pretrained(source)
                 model = _load_model(source, _with_dropout(published_config, dropout), random_init)
                 encoder = cls(model, transformers.AutoTokenizer.from_pretrained(source), published_config)
-            except (OSError, ValueError, SafetensorError) as error:
+            except (OSError, ValueError, SafetensorError, StrictDataclassError) as error:
                 raise UserError(f"{name}: cannot load this encoder: {first_line(error)}") from error
         if not encoder.packs:
             logger.info("%s cannot be packed exactly; using length-sorted micro-batches", model.config.model_type)

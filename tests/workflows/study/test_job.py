@@ -17,6 +17,7 @@ from depmask.workflows.study.curves import attachment_curves, f1_curves
 from depmask.workflows.study.grid import parse_settings
 from tests.finetune.toy import is_stopped
 from tests.pretrain.toy import logged, toy_tree
+from tests.tiny_encoders import save_tiny_encoder
 from tests.workflows.study.toy import plan_of, rows_of, toy_study, write_study
 
 
@@ -125,9 +126,17 @@ def test_a_stopped_cell_goes_on_from_its_checkpoint(tmp_path, study):
     assert not list(cell.folder.rglob("*.safetensors"))
 
 
-def test_a_shape_with_an_unknown_key_is_refused(tmp_path, study):
-    study["encoders"]["tiny"]["shape"] = {"layers": 1}
-    with pytest.raises(UserError, match="shape has layers"):
+@pytest.mark.parametrize(
+    ("shape", "cause"),
+    [
+        ({"layers": 1}, "shape has layers"),
+        ({"num_hidden_layers": 1}, r"shape does not fit .* the number of `layer_types` \(2\)"),
+        ({"hidden_size": "wide"}, "shape does not fit .*'hidden_size' expected int"),
+    ],
+)
+def test_a_shape_that_does_not_fit_is_refused_with_the_cause(tmp_path, study, shape, cause):
+    study["encoders"]["tiny"] = {"encoder": str(save_tiny_encoder("modernbert", tmp_path / "tiny")), "shape": shape}
+    with pytest.raises(UserError, match=cause):
         plan_of(tmp_path, study).wanted()[0].finish()
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from depmask import storage
-from depmask.errors import UserError
+from depmask.errors import UserError, first_line
 from depmask.finetune.settings import CHECKPOINT_PREFIX, FinetuneSettings
 from depmask.pretrain.settings import PretrainSettings, ProbeSettings
 from depmask.workflows.study.keys import digest
@@ -63,11 +63,15 @@ class Shaping(Task):
 
     def run(self) -> dict[str, Any]:
         import transformers
+        from huggingface_hub.errors import StrictDataclassError
 
         config = transformers.AutoConfig.from_pretrained(self.encoder)
         if unknown := [key for key in self.shape if not hasattr(config, key)]:
             raise UserError(f"shape has {unknown[0]}; give keys of the config.json of {self.encoder}")
-        transformers.AutoConfig.from_pretrained(self.encoder, **self.shape).save_pretrained(self.folder)
+        try:
+            transformers.AutoConfig.from_pretrained(self.encoder, **self.shape).save_pretrained(self.folder)
+        except StrictDataclassError as error:
+            raise UserError(f"shape does not fit {self.encoder}: {first_line(error)}") from error
         transformers.AutoTokenizer.from_pretrained(self.encoder).save_pretrained(self.folder)
         return {}
 
