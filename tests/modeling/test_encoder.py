@@ -66,6 +66,16 @@ def test_packed_vectors_and_gradients_equal_unpacked_ones(folder):
         torch.testing.assert_close(ours.grad, theirs.grad, atol=1e-3, rtol=1e-3)
 
 
+def test_gradients_in_bf16_point_where_those_in_fp32_do(folder):
+    def gradient(dtype):
+        encoder = WordEncoder.load(folder, dropout=0).to(dtype)
+        vectors = torch.cat(packed_vectors(encoder, SENTENCES))
+        (vectors * torch.randn(vectors.shape, generator=torch.Generator().manual_seed(0))).sum().backward()
+        return torch.cat([each.grad.flatten().float() for each in encoder.parameters() if each.grad is not None])
+
+    assert F.cosine_similarity(gradient(torch.bfloat16), gradient(torch.float32), dim=0) > 0.999
+
+
 def test_the_cuda_kernel_gets_arguments_that_give_the_same_vectors(folder, monkeypatch):
     def documented_varlen_attn(query, key, value, query_ends, key_ends, max_q, max_k, *, scale, window_size):
         assert query_ends.dtype == torch.int32

@@ -40,6 +40,11 @@ def packed_attention(
         output = varlen_attn(
             query, key, value, boundaries, boundaries, longest, longest, scale=scaling, window_size=(reach, reach)
         )
+    elif value.requires_grad and not value.is_cuda and not dropout:
+        # The backward pass of torch's CPU routine is several times slower in bf16 than in fp32.
+        with torch.autocast("cpu", enabled=False):
+            parts = query.float(), key.float(), value.float()
+            output = _bucketed_attention(*parts, packed_batch.buckets, scaling, 0, sliding_window).to(value.dtype)
     else:
         output = _bucketed_attention(query, key, value, packed_batch.buckets, scaling, dropout, sliding_window)
     return output.unsqueeze(0), None  # type: ignore[union-attr]
