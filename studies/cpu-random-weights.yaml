@@ -8,7 +8,7 @@ seeds: [0, 1, 2]
 curve_seeds: 1
 
 corpus: ${corpus}
-pretrain: {steps: 2500, batch_size: 64, learning_rate: 1e-3, dropout: 0, held_out: 1000}
+pretrain: {steps: 4000, batch_size: 64, learning_rate: 1e-3, dropout: 0, held_out: 1000}
 finetune: {epochs: 6, learning_rate: 4e-4, mentions: pooled}
 
 datasets:
@@ -20,5 +20,5 @@ encoders:
 methods:
   plain:
   DM 1st: {pretrain: {max_order: 1}}
-  DM 2nd: {pretrain: {max_order: 2}, curve: [400, 1200], word_map: true}
+  DM 2nd: {pretrain: {max_order: 2}, curve: [400, 1600], word_map: true}
   DM 3rd: {pretrain: {max_order: 3}}
