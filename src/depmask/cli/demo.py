@@ -14,7 +14,7 @@ On your own data: a CSV with the columns text and label, the pair marked as abov
   {depmask} predict my-model new.csv
 With your own text or a larger dump:
   {depmask} parse my-dump.xml.bz2 --output my-shards
-  {depmask} pretrain --shards my-shards --output my-encoder"""
+  {depmask} pretrain --shards my-shards --encoder {start} --learning-rate 2e-4 --output my-encoder"""
 
 
 def main(argv: Sequence[str]) -> None:
@@ -30,4 +30,4 @@ def main(argv: Sequence[str]) -> None:
         print(f"  {label!s:<{width}} {score or 0:3.0f}%  {sentence}")
     # `make demo` runs the command from a virtual environment that is not on PATH.
     command = "depmask" if shutil.which("depmask") else f"{shlex.quote(sys.executable)} -m depmask"
-    print(_NEXT.format(depmask=command, encoder=shlex.quote(result.encoder)))
+    print(_NEXT.format(depmask=command, encoder=shlex.quote(result.encoder), start=shlex.quote(settings.encoder)))
