@@ -25,6 +25,7 @@ def test_it_prints_utf8_json_lines_under_the_c_locale(tmp_path, depmask):
     [
         (["gone.xml"], "gone.xml: no such file"),
         (["empty.txt"], "no prose in empty.txt"),
+        (["a.txt", "--sample", "0.0001"], "raise --sample from 0.0001"),
         (["a.txt", "--sample", "25"], "--sample is 25"),
         (["a.txt", "--drops", "./a.txt"], "would overwrite an input"),
     ],

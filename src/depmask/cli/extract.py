@@ -48,7 +48,8 @@ def main(argv: Sequence[str]) -> None:
                 documents += 1
     counts = ", ".join(f"{count:,} {reason} ({level})" for (level, reason), count in sorted(dropped.items()))
     if not documents:
-        raise UserError(f"no prose in {', '.join(settings.inputs)} (dropped: {counts or 'nothing'}); check the input")
+        suspects = "the input" if settings.sample == 1 else f"the input, or raise --sample from {settings.sample:g}"
+        raise UserError(f"no prose in {', '.join(settings.inputs)} (dropped: {counts or 'nothing'}); check {suspects}")
     print(f"Documents: {documents:,}. Dropped: {counts or 'nothing'}.", file=sys.stderr)
 
 
