@@ -90,3 +90,38 @@ def test_a_run_goes_on_from_object_storage(s3_bucket, tiny_encoder, tmp_path):
     output = f"{s3_bucket}/model"
     assert [stopped_after(steps, tmp_path, tiny_encoder, output=output, epochs=1) for steps in (3, 2)] == [True, False]
     assert [name for name in storage.list_names(output) if name.startswith("relation-")] == ["relation-model.json"]
+
+
+def test_a_run_stopped_while_it_uploads_goes_on_from_its_checkpoint(s3_bucket, tiny_encoder, tmp_path, monkeypatch):
+    output, upload = f"{s3_bucket}/model", storage.upload
+
+    def upload_all_but_the_card(file, url):
+        if file.name == "relation-model.json":
+            raise KeyboardInterrupt
+        upload(file, url)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "upload", upload_all_but_the_card)
+        assert stopped_after(99, tmp_path, tiny_encoder, output=output, epochs=1)
+    assert "encoder" in storage.list_names(output)
+    assert not stopped_after(0, tmp_path, tiny_encoder, output=output, epochs=1)
+    assert [name for name in storage.list_names(output) if name.startswith("relation-")] == ["relation-model.json"]
+
+
+def test_a_checkpoint_that_cannot_be_written_does_not_end_the_run(tiny_encoder, tmp_path, monkeypatch, caplog):
+    def save_nowhere(tensors, _, metadata):
+        safetensors.torch.save_file(tensors, tmp_path / "no-such-folder" / "file", metadata)
+
+    monkeypatch.setattr("depmask.finetune.checkpoint.save_file", save_nowhere)
+    assert len(train_toy(tmp_path, tiny_encoder, **RUN | {"epochs": 1})["epochs"]) == 1
+    assert "training goes on" in caplog.text
+    assert (tmp_path / "model" / "relation-model.json").exists()
+
+
+def test_what_a_kill_left_half_written_goes_with_the_checkpoint(tiny_encoder, tmp_path):
+    assert stopped_after(14, tmp_path, tiny_encoder)
+    [checkpoint] = checkpoints(tmp_path)
+    for name in (f".{checkpoint.name}.0a.partial", ".tmpmAigzN", ".tmp-notes"):
+        checkpoint.with_name(name).write_text("half")
+    assert not stopped_after(1, tmp_path, tiny_encoder)
+    assert [path.name for path in checkpoint.parent.glob(".*")] == [".tmp-notes"]

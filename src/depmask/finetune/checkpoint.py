@@ -5,6 +5,7 @@ import hashlib
 import itertools
 import json
 import logging
+import re
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ from depmask.finetune.settings import CHECKPOINT_PREFIX, FinetuneSettings
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+_SAFETENSORS_SCRATCH = re.compile(r"\.tmp[A-Za-z0-9]{6}")
 # Files count by their content, so that they may move. The rest here has no effect on the weights.
 _INCIDENTAL = (
     *("train", "dev", "test", "encoder", "vectors", "parser_model"),
@@ -62,8 +64,11 @@ class Checkpoint:
         if self._device.type == "cuda":
             tensors["random/cuda"] = torch.cuda.get_rng_state(self._device)
         metadata = {"format_version": str(FORMAT_VERSION), "progress": json.dumps(dataclasses.asdict(progress))}
-        with storage.atomic_path(self._url) as path:
-            save_file({name: tensor.detach().contiguous() for name, tensor in tensors.items()}, path, metadata)
+        try:
+            with storage.atomic_path(self._url) as path:
+                save_file({name: tensor.detach().contiguous() for name, tensor in tensors.items()}, path, metadata)
+        except (SafetensorError, OSError) as error:  # a disk with no room for this may still hold the model
+            logger.warning("%s cannot be written (%s); training goes on", self._url, first_line(error))
         self._saved_at = time.monotonic()
 
     def restore(self, optimizer: torch.optim.Optimizer) -> tuple[Progress, list[Tensor]]:
@@ -93,7 +98,7 @@ class Checkpoint:
     def remove(self) -> None:
         """With it goes any copy that a kill left half written."""
         for name in storage.list_names(self._folder):
-            if self._name in name:
+            if self._name in name or _SAFETENSORS_SCRATCH.fullmatch(name):
                 storage.remove(storage.join(self._folder, name))
 
     def _read(self) -> tuple[Progress, dict[str, Tensor]]:

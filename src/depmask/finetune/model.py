@@ -78,7 +78,7 @@ class RelationModel(nn.Module):
 
     def save(self, folder: Path) -> None:
         self.vectors.save(folder)
-        safetensors.torch.save_file(self.head.state_dict(), folder / HEAD_NAME)
+        (folder / HEAD_NAME).write_bytes(safetensors.torch.save(self.head.state_dict()))
         card = self.card
         is_folder = card.parser_model and Path(card.parser_model).is_dir()
         if card.variant.reads_trees and card.parser in _PORTABLE_PARSERS and is_folder:

@@ -10,6 +10,7 @@ from depmask import storage
 from depmask.errors import UserError
 from depmask.finetune.card import CARD_NAME
 from depmask.finetune.model import HEAD_NAME, PARSER_FOLDER
+from depmask.finetune.settings import CHECKPOINT_PREFIX
 from depmask.finetune.static_vectors import VECTORS_NAME, VOCABULARY_NAME
 from depmask.modeling.encoder import ENCODER_FOLDER
 
@@ -43,7 +44,10 @@ def staged_output(output: str) -> contextlib.AbstractContextManager[Path]:
 
 @contextlib.contextmanager
 def _uploaded(url: str) -> Iterator[Path]:
-    if taken := [name for name in storage.list_names(url) if name in _ENTRIES]:
+    names = storage.list_names(url)
+    # A run that was killed while it uploaded has left files but no card, and its checkpoint is found only here.
+    is_unfinished = CARD_NAME not in names and any(name.startswith(CHECKPOINT_PREFIX) for name in names)
+    if not is_unfinished and (taken := [name for name in names if name in _ENTRIES]):
         raise UserError(f"{url}: holds {taken[0]}, which object storage cannot replace safely; give another --output")
     # A bucket that cannot be written to should fail before the training, not after it.
     storage.write_bytes(storage.join(url, ".writable"), b"")

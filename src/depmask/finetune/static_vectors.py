@@ -49,7 +49,7 @@ class StaticVectors(nn.Module):
 
     def save(self, folder: Path) -> None:
         (folder / VOCABULARY_NAME).write_text(json.dumps(self._rows), encoding="ascii")
-        safetensors.torch.save_file({"table": self.table}, folder / VECTORS_NAME)
+        (folder / VECTORS_NAME).write_bytes(safetensors.torch.save({"table": self.table}))
 
     def row(self, word: str) -> int:
         return self._rows.get(word) or self._rows.get(word.lower(), 0)
