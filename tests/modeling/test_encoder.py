@@ -76,6 +76,21 @@ def test_gradients_in_bf16_point_where_those_in_fp32_do(folder):
     assert F.cosine_similarity(gradient(torch.bfloat16), gradient(torch.float32), dim=0) > 0.999
 
 
+@pytest.mark.parametrize(("trains", "dtype"), [(True, torch.float32), (False, torch.bfloat16)])
+def test_a_cpu_attends_in_bf16_only_where_no_gradient_is_wanted(tiny_encoder, monkeypatch, trains, dtype):
+    attend, dtypes = F.scaled_dot_product_attention, set()
+
+    def watched(*parts, **options):
+        output = attend(*parts, **options)
+        dtypes.add(output.dtype)
+        return output
+
+    monkeypatch.setattr(F, "scaled_dot_product_attention", watched)
+    with torch.autocast("cpu", torch.bfloat16), torch.set_grad_enabled(trains):
+        packed_vectors(WordEncoder.load(str(tiny_encoder), dropout=0), SENTENCES)
+    assert dtypes == {dtype}
+
+
 def test_the_cuda_kernel_gets_arguments_that_give_the_same_vectors(folder, monkeypatch):
     def documented_varlen_attn(query, key, value, query_ends, key_ends, max_q, max_k, *, scale, window_size):
         assert query_ends.dtype == torch.int32

@@ -20,7 +20,7 @@ def test_the_whole_chain_runs_and_a_second_run_takes_the_users_relations(depmask
     assert "model-labelled" in done.stdout
     assert done.stdout.count("<e1>") == 6
     assert "finetune --train my.csv --encoder depmask-demo/pretrained" in done.stdout
-    assert f"pretrain --shards my-shards --encoder {tiny_encoder} " in done.stdout  # the default is too big for a laptop
+    assert f"pretrain --shards my-shards --encoder {tiny_encoder} " in done.stdout
     assert all(f"[{job}/3]" in done.stderr for job in (1, 2, 3))
 
     rows = [f"<e1>Boat {n}</e1> {verb} the <e2>pier</e2>.,{verb}" for n in range(10) for verb in ("hit", "left")]
