@@ -73,7 +73,8 @@ def test_a_global_batch_is_the_same_on_any_number_of_ranks(corpus, batch_size, w
 
 
 def test_loader_workers_do_not_change_the_order(corpus):
-    assert ids(DataLoader(stream(corpus), batch_size=None, num_workers=2)) == ids(stream(corpus))
+    loader = DataLoader(stream(corpus), batch_size=None, num_workers=2, multiprocessing_context="spawn")
+    assert ids(loader) == ids(stream(corpus))
 
 
 def test_seeds_and_epochs_differ_and_batches_mix_shards(corpus):

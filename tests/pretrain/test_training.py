@@ -55,7 +55,8 @@ def test_deepspeed_trains_as_a_plain_torch_loop_does(short_run, reference):
     [{"accumulation_steps": 4}, {"activation_checkpointing": True}, {"loader_workers": 2}, {"zero_stage": 3}],
     ids=str,
 )
-def test_how_a_step_is_computed_does_not_change_the_losses(train, reference, tmp_path, changes):
+def test_how_a_step_is_computed_does_not_change_the_losses(train, reference, tmp_path, monkeypatch, changes):
+    monkeypatch.setattr("os.fork", lambda: pytest.fail("a fork is not safe beside other libraries' threads"))
     assert logged(train(tmp_path, **changes)) == pytest.approx(logged(reference), rel=1e-5)
 
 

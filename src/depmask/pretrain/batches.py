@@ -76,6 +76,8 @@ def stream_batches(
         batch_size=None,
         num_workers=workers,
         prefetch_factor=8 if workers else None,
+        # A fork can crash once gRPC's threads run, as they do after Beam has parsed in this process.
+        multiprocessing_context="spawn" if workers else None,
         pin_memory=device.type == "cuda",
         worker_init_fn=_outlive_sigterm,
         generator=torch.Generator(),  # or the loader would draw from the random state that dropout uses
