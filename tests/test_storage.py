@@ -1,3 +1,7 @@
+import signal
+import subprocess
+import sys
+
 import pytest
 from botocore.exceptions import EndpointConnectionError
 
@@ -23,6 +27,29 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(folder):
         write_and_fail()
     assert storage.read_bytes(url) == b"old"
     assert storage.list_names(folder) == ["file"]
+
+
+@pytest.mark.parametrize("write", ["path.write_bytes(bytes(9000))", "save_file({'a': numpy.ones(9000)}, path)"])
+def test_what_a_killed_write_left_is_removed_and_nothing_else(write, tmp_path):
+    kept = [".dump.bz2.partial", ".tmp-notes", "notes.partial"]
+    for name in kept:
+        (tmp_path / name).touch()
+    # Past this size limit the kernel kills the process, in mid-write.
+    program = f"""
+import resource, signal, sys, numpy
+from safetensors.numpy import save_file
+from depmask import storage
+with storage.atomic_path(sys.argv[1]) as path:
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+    {write}
+"""
+    killed = subprocess.run([sys.executable, "-c", program, tmp_path / "file"], check=False)
+    assert killed.returncode == -signal.SIGXFSZ
+    assert len(storage.list_names(str(tmp_path))) > len(kept)
+    storage.remove_half_written(str(tmp_path))
+    assert storage.list_names(str(tmp_path)) == kept
 
 
 def test_folders_are_listed_copied_and_removed(folder):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import tempfile
 import time
@@ -15,7 +16,8 @@ from fsspec.core import split_protocol, url_to_fs
 
 from depmask.errors import UserError, first_line, require_extra
 
-PARTIAL_SUFFIX = ".partial"
+# `atomic_path`'s own file, and the one that safetensors writes beside the path that it is given.
+_HALF_WRITTEN = re.compile(r"\..+\.[0-9a-f]+\.partial|\.tmp[A-Za-z0-9]{6}")
 # On top of the storage clients' own quick retries, these ride out an outage of about a minute.
 RETRY_SECONDS = (1.0, 4.0, 16.0, 40.0)
 _OBJECT_STORES = {"s3": ("s3fs", "s3"), "gs": ("gcsfs", "gcs")}
@@ -91,7 +93,7 @@ def atomic_path(url: str) -> Iterator[Path]:
         return
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{target.name}.{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    partial = target.with_name(f".{target.name}.{uuid.uuid4().hex}.partial")
     try:
         yield partial
         with partial.open("rb+") as written:
@@ -99,6 +101,12 @@ def atomic_path(url: str) -> Iterator[Path]:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_half_written(folder: str) -> None:
+    """Delete the hidden files that a kill inside `atomic_path` left in `folder`."""
+    for name in filter(_HALF_WRITTEN.fullmatch, list_names(folder)):
+        remove(join(folder, name))
 
 
 @contextlib.contextmanager

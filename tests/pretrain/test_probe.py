@@ -66,3 +66,10 @@ def test_heads_that_cannot_be_read_are_named(reference, tmp_path):
     (folder / "heads.json").write_text('{"format_version": 2}')
     with pytest.raises(UserError, match="format 2 is newer"):
         DependencyModel.load(str(folder))
+
+
+def test_heads_that_cannot_be_written_raise_the_error_that_commands_print_in_one_line(reference, tmp_path):
+    model = DependencyModel.load(str(reference))
+    (tmp_path / "heads.safetensors").mkdir()
+    with pytest.raises(OSError, match=r"heads\.safetensors"):
+        model.save(tmp_path, model.state_dict(), step=1)

@@ -5,7 +5,6 @@ import hashlib
 import itertools
 import json
 import logging
-import re
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -25,7 +24,6 @@ from depmask.finetune.settings import CHECKPOINT_PREFIX, FinetuneSettings
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-_SAFETENSORS_SCRATCH = re.compile(r"\.tmp[A-Za-z0-9]{6}")
 # Files count by their content, so that they may move. The rest here has no effect on the weights.
 _INCIDENTAL = (
     *("train", "dev", "test", "encoder", "vectors", "parser_model"),
@@ -96,10 +94,8 @@ class Checkpoint:
         return progress, [tensors[f"best/{number}"] for number in range(len(trained)) if progress.best_epoch]
 
     def remove(self) -> None:
-        """With it goes any copy that a kill left half written."""
-        for name in storage.list_names(self._folder):
-            if self._name in name or _SAFETENSORS_SCRATCH.fullmatch(name):
-                storage.remove(storage.join(self._folder, name))
+        storage.remove(self._url)
+        storage.remove_half_written(self._folder)
 
     def _read(self) -> tuple[Progress, dict[str, Tensor]]:
         try:

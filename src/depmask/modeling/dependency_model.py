@@ -6,7 +6,7 @@ from typing import Any, Literal, Self, cast
 
 from pydantic import BaseModel
 from safetensors import SafetensorError
-from safetensors.torch import load, save_file
+from safetensors.torch import load, save
 from torch import Tensor, nn
 
 from depmask import storage
@@ -62,7 +62,7 @@ class DependencyModel(nn.Module):
             return {name.removeprefix(prefix): value for name, value in weights.items() if name.startswith(prefix)}
 
         self.encoder.save(folder / ENCODER_FOLDER, under("encoder.model."))
-        save_file(under("heads."), folder / HEADS_WEIGHTS)
+        (folder / HEADS_WEIGHTS).write_bytes(save(under("heads.")))
         config = self.config.model_copy(update={"step": step})
         (folder / HEADS_CONFIG).write_text(config.model_dump_json(indent=1), encoding="utf-8")
 

@@ -113,6 +113,4 @@ def _has_trees(splits: list[Split]) -> bool:
 def _remove_partial_files(output: str) -> None:
     """Those of workers that were killed while writing."""
     for folder in (output, storage.join(output, ledger.WORK), storage.join(output, ledger.DROPPED)):
-        for name in storage.list_names(folder):
-            if name.startswith(".") and name.endswith(".partial"):
-                storage.remove(storage.join(folder, name))
+        storage.remove_half_written(folder)

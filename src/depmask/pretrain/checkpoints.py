@@ -60,9 +60,7 @@ class Checkpoints:
 
     def remove_unfinished(self) -> None:
         """A kill in mid-save leaves a hidden file as large as a checkpoint."""
-        for name in storage.list_names(self._folder):
-            if name.startswith(".tmp") or name.endswith(storage.PARTIAL_SUFFIX):
-                storage.remove(storage.join(self._folder, name))
+        storage.remove_half_written(self._folder)
 
     def _steps(self) -> list[int]:
         return sorted(int(match[1]) for name in storage.list_names(self._folder) if (match := _NAME.fullmatch(name)))
