@@ -33,7 +33,7 @@ def run_job(model, file, output):
     while job.poll() is None:
         with contextlib.suppress(psutil.Error):
             for process in job.children(recursive=True):
-                role = "worker" if "sdk_worker_main" in process.cmdline()[-1] else "runner"
+                role = "runner" if process.ppid() == job.pid else "worker"
                 peaks[role] = max(peaks.get(role, 0), process.memory_info().rss)
         time.sleep(0.5)
     assert job.returncode == 0

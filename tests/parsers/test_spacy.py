@@ -83,7 +83,7 @@ def test_given_words_make_one_tree(parser):
 
 
 def test_a_folder_is_known_by_its_content(parser, tmp_path):
-    parser._nlp.to_disk(tmp_path / "model")
+    spacy.load("en_core_web_sm", enable=["tok2vec", "parser"]).to_disk(tmp_path / "model")
     from_folder = load_parser("spacy", str(tmp_path / "model"))
     assert from_folder.parse_paragraphs([PARAGRAPH], LIMITS) == parser.parse_paragraphs([PARAGRAPH], LIMITS)
     moved = (tmp_path / "model").rename(tmp_path / "moved")

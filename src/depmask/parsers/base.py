@@ -30,7 +30,7 @@ class ParserOptions:
     """Of the text. A model for another one is refused."""
     binds_guillemets: bool = True
     may_choose_int8: bool = True
-    """Release 0.1.0 did neither, and a corpus that it began is finished alike."""
+    """Whether the precision `auto` may."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +100,14 @@ class Parser(ABC):
         from depmask.modeling.devices import usable_gpus
 
         return usable_gpus()
+
+    @classmethod
+    def uses_torch(cls, model: str | None) -> bool:
+        return True
+
+    @classmethod  # noqa: B027 (most parsers need nothing)
+    def prepare_process(cls, model: str | None) -> None:
+        """`tune_process` for what must come before the parser's library is imported."""
 
     def tune_process(self) -> None:  # noqa: B027 (most parsers need nothing)
         """Change what the whole process shares. Only a process that is there to parse calls it."""

@@ -2,9 +2,12 @@
 
 import contextlib
 import functools
+import importlib.metadata
 import importlib.util
 import itertools
 import json
+import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +16,7 @@ from depmask.errors import UserError
 from depmask.parsers.base import Dropped, LengthLimits, Parser, ParserOptions, Sentence, checked
 from depmask.parsers.guillemets import bind_closing_guillemets, has_guillemet
 from depmask.parsers.models import folder_digest, loading
+from depmask.parsers.spacy_arrays import embed_each_kind_once, trees_of
 from depmask.shards.manifest import ParserInfo
 from depmask.syntax.schemes import label_scheme
 from depmask.syntax.trees import Tree
@@ -23,6 +27,7 @@ if TYPE_CHECKING:
 DEFAULT_MODEL = "en_core_web_sm"
 # The parser reads nothing that these write.
 UNUSED_COMPONENTS = ["tagger", "morphologizer", "attribute_ruler", "lemmatizer", "ner", "senter"]
+_WITHOUT_TORCH = re.compile(r"[a-z]{2}_core_(web|news)_(sm|md|lg)")
 REMEMBERED_WORDS = 100_000
 # The default of 10,000 is full after a few articles, and every other word then meets the tokenizer's patterns anew.
 _CACHED_SPELLINGS = 1_000_000
@@ -71,6 +76,12 @@ def widen_tokenizer_cache(nlp: Any) -> None:
         nlp.tokenizer.max_cache_size = _CACHED_SPELLINGS
 
 
+def _has_plugins() -> bool:
+    """spaCy imports them all with any pipeline, and they may need its torch."""
+    points = importlib.metadata.entry_points()
+    return any(point.name != "depmask" for point in points.select(group="spacy_factories"))
+
+
 def sentence_of(span: "Span") -> Sentence:
     return Sentence([token.text for token in span], [bool(token.whitespace_) for token in span])
 
@@ -87,6 +98,21 @@ class SpacyParser(Parser):
     def usable_gpus(cls) -> int:
         return super().usable_gpus() if importlib.util.find_spec("cupy") else 0
 
+    @classmethod
+    def uses_torch(cls, model: str | None) -> bool:
+        return not _WITHOUT_TORCH.fullmatch(model or DEFAULT_MODEL)
+
+    @classmethod
+    def prepare_process(cls, model: str | None) -> None:
+        """spaCy imports torch wherever it is installed, which takes three times as long as the rest."""
+        if cls.uses_torch(model) or "torch" in sys.modules or importlib.util.find_spec("cupy") or _has_plugins():
+            return
+        sys.modules["torch"] = None  # type: ignore[assignment]
+        try:
+            importlib.import_module("spacy")
+        finally:
+            del sys.modules["torch"]
+
     def __init__(self, info: ParserInfo, options: ParserOptions, gpu: int | None) -> None:
         import spacy
         from spacy.pipeline import Sentencizer
@@ -99,6 +125,8 @@ class SpacyParser(Parser):
                 spacy.require_gpu(gpu)
             self._nlp = spacy.load(options.model or DEFAULT_MODEL, exclude=UNUSED_COMPONENTS)
         widen_tokenizer_cache(self._nlp)
+        if gpu is None and "tok2vec" in self._nlp.pipe_names:
+            embed_each_kind_once(self._nlp.get_pipe("tok2vec").model)
         self._by_punctuation = Sentencizer()
         self._binds_guillemets = options.binds_guillemets
         self._precision: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
@@ -124,7 +152,7 @@ class SpacyParser(Parser):
             Doc(self._nlp.vocab, each.words, each.spaces, sent_starts=[n == 0 for n in range(len(each.words))])
             for each in sentences
         ]
-        return [_tree(doc[:]) for doc in self._run(docs)]
+        return [tree for [tree] in trees_of(self._run(docs), whole=True)]
 
     def parse_paragraphs(self, paragraphs: Sequence[str], limits: LengthLimits) -> list[list[Tree | Dropped]]:
         # Outside a memory zone spaCy keeps every word that it sees; inside one, its tokenizer caches nothing.
@@ -145,7 +173,7 @@ class SpacyParser(Parser):
             return [[outcome for doc in paragraph for outcome in outcomes(doc)] for paragraph in passages]
 
     def _parse_docs(self, docs: Sequence["Doc"]) -> list[list[Tree]]:
-        return [[_tree(span) for span in doc.sents] for doc in self._run(docs)]
+        return trees_of(self._run(docs))
 
     def _run(self, docs: Sequence["Doc"]) -> list["Doc"]:
         with self._precision():
@@ -163,14 +191,3 @@ class SpacyParser(Parser):
                 yield self._nlp.tokenizer(doc[start : span.start].text_with_ws)
                 start = span.start
         yield self._nlp.tokenizer(doc[start:].text_with_ws)
-
-
-def _tree(span: Any) -> Tree:
-    """From an array, since an object for each token would cost a tenth of the parsing."""
-    from spacy.attrs import DEP, HEAD, ORTH, SPACY
-
-    columns = span.to_array([ORTH, DEP, SPACY, HEAD]).T
-    words, deprels = (list(map(span.vocab.strings.__getitem__, column)) for column in columns[:2].tolist())
-    distances = columns[3].astype("int64").tolist()
-    heads = [number + distance if distance else 0 for number, distance in enumerate(distances, 1)]
-    return Tree(words, columns[2].astype(bool).tolist(), heads, deprels)

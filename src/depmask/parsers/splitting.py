@@ -1,6 +1,5 @@
 """Tokens and sentences for parsers that bring neither."""
 
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,12 +9,11 @@ from depmask.errors import UserError
 from depmask.parsers.base import Sentence
 from depmask.parsers.guillemets import bind_closing_guillemets, has_guillemet
 from depmask.parsers.spacy import UNUSED_COMPONENTS, describe_pipeline, small_model, widen_tokenizer_cache
+from depmask.parsers.spacy_arrays import bounds_of, embed_each_kind_once, sentence_spans, strings_of
 
 # spaCy keeps every word that it has seen. A memory zone would forget them sooner, but turns the tokenizer's cache off.
 _MOST_KNOWN_WORDS = 200_000
 _COLUMNS = ["ORTH", "SPACY", "SENT_START"]
-# A token's features are 64-bit hashes. With these odd weights, their sum is a hash of them all.
-_MIXERS = np.random.default_rng(0).integers(2**63, size=16, dtype=np.uint64) | 1
 
 
 class SentenceSplitter:
@@ -38,29 +36,11 @@ class SentenceSplitter:
         if not any(docs):
             return [[] for _ in docs]
         tokens = np.concatenate([doc.to_array(_COLUMNS) for doc in docs])
-        spellings, spelling_of = np.unique(tokens[:, 0], return_inverse=True)
-        words = np.array([self._nlp.vocab.strings[each] for each in spellings.tolist()], object)[spelling_of].tolist()
-        spaces, fixed = tokens[:, 1].astype(bool).tolist(), tokens[:, 2].view(np.int64)
-        bounds = np.cumsum([0, *map(len, docs)])
-        is_start = np.where(fixed, fixed == 1, self._likely_starts(docs, bounds))
-        is_start[bounds[bounds < len(words)]] = True
-        starts = np.flatnonzero(is_start)
-        spans = itertools.pairwise([*starts.tolist(), len(words)])
-        sentences = [Sentence(words[start:end], spaces[start:end]) for start, end in spans]
-        return [sentences[start:end] for start, end in itertools.pairwise(starts.searchsorted(bounds).tolist())]
-
-    def _likely_starts(self, docs: list[Any], bounds: np.ndarray) -> np.ndarray:
-        """The recogniser's own layers. Embedding is most of their work, so each distinct token is embedded once."""
-        model = self._nlp.get_pipe("senter").model
-        embed, encode = (model.get_ref("tok2vec").get_ref(name) for name in ("embed", "encode"))
-        extract, *layers = embed.layers
-        features = np.concatenate(extract.predict(docs))
-        _, firsts, kinds = np.unique(features @ _MIXERS[: features.shape[1]], return_index=True, return_inverse=True)
-        vectors = [features[firsts]]
-        for layer in layers:
-            vectors = layer.predict(vectors)
-        in_context = np.concatenate(encode.predict(np.split(vectors[0][kinds], bounds[1:-1])))
-        return model.get_ref("output_layer").predict(in_context).argmax(axis=1) == 1
+        words, spaces = strings_of(self._nlp.vocab, tokens[:, 0]), tokens[:, 1].astype(bool).tolist()
+        fixed = tokens[:, 2].view(np.int64)
+        is_likely = np.concatenate(self._nlp.get_pipe("senter").model.predict(docs)).argmax(axis=1) == 1
+        spans = sentence_spans(np.where(fixed, fixed == 1, is_likely), bounds_of(docs))
+        return [[Sentence(words[span], spaces[span]) for span in each] for each in spans]
 
     def _tokenize(self, paragraph: str) -> Any:
         doc = self._nlp.tokenizer(paragraph)
@@ -85,4 +65,5 @@ def _load(model: str) -> Any:
         extract = nlp.get_pipe("senter").model.get_ref("tok2vec").get_ref("embed").layers[0]
         read, getters = set(map(spacy.attrs.intify_attr, extract.attrs["columns"])), nlp.vocab.lex_attr_getters
         nlp.vocab.lex_attr_getters = {attribute: getters[attribute] for attribute in getters.keys() & read}
+    embed_each_kind_once(nlp.get_pipe("senter").model)
     return nlp

@@ -27,7 +27,10 @@ class DropLog:
 
     stream: IO[bytes]
     counts: DropCounts = dataclasses.field(default_factory=DropCounts)
+    last: dict[str, Drop] = dataclasses.field(default_factory=dict)
+    """By reason."""
 
     def add(self, drop: Drop) -> None:
         getattr(self.counts, drop.level)[drop.reason] += 1
+        self.last[drop.reason] = drop
         self.stream.write(json_line(dataclasses.asdict(drop)))

@@ -19,23 +19,33 @@ _LOADED: dict[str, tuple[Any, FileLock | None]] = {}
 
 
 @contextlib.contextmanager
-def borrowed(command_id: str, load: Callable[[], tuple[Model, FileLock | None]]) -> Iterator[Model]:
-    """A runner may give a process many threads. They take turns at one copy of the model."""
-    import torch
+def borrowed(
+    command_id: str, load: Callable[[], tuple[Model, FileLock | None]], uses_torch: bool = True
+) -> Iterator[Model]:
+    """A runner may give a process many threads. They take turns at one copy of the model.
+
+    It computes on one thread: sums come out differently on others, and rows may not depend on the number of workers.
+    """
     from threadpoolctl import threadpool_limits
 
-    with _IN_USE:
-        # Sums come out differently on other numbers of threads, and rows may not depend on the number of workers.
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        try:
-            if command_id not in _LOADED:
-                _LOADED.clear()
-                _LOADED[command_id] = load()
-            with threadpool_limits(1, "blas"):
-                yield _LOADED[command_id][0]
-        finally:
-            torch.set_num_threads(threads)
+    with _IN_USE, _one_torch_thread() if uses_torch else contextlib.nullcontext():
+        if command_id not in _LOADED:
+            _LOADED.clear()
+            _LOADED[command_id] = load()
+        with threadpool_limits(1, "blas"):
+            yield _LOADED[command_id][0]
+
+
+@contextlib.contextmanager
+def _one_torch_thread() -> Iterator[None]:
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def release_model() -> None:

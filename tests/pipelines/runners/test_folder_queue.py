@@ -35,14 +35,14 @@ def plan_into(_, queue, workers, *others):
     return list(range(workers))
 
 
-def build(folder, pipeline, failure_file):
+def build(folder, pipeline, scratch):
     import apache_beam as beam
 
     from depmask.pipelines import steps
 
     steps._plan_into = plan_into
-    done = steps.make_shards(pipeline | beam.Create([1]), None, "Make", partial(make, folder), failure_file)
-    steps.last_step(done, "Finish", tempfile.mkdtemp, failure_file)
+    done = steps.make_shards(pipeline | beam.Create([1]), None, "Make", partial(make, folder), scratch)
+    steps.last_step(done, "Finish", tempfile.mkdtemp, scratch)
 
 
 def test_a_slow_unit_holds_up_no_other_and_the_end_leaves_no_files(tmp_path, tmp_path_factory, monkeypatch):

@@ -91,9 +91,7 @@ def _with_units(extraction: Estimate, trials: list[Trial], units: int, workers: 
     unit_seconds = (
         extraction.words / units * sum(each.seconds for each in settled) / sum(each.words for each in settled)
     )
-    # With several workers, Beam starts in the runner's process first, and then in theirs.
-    beam_starts = 2 if workers > 1 else 1
-    start_seconds = statistics.mean(beam_starts * trial.beam_seconds + trial.loading_seconds for trial in trials)
+    start_seconds = statistics.mean(trial.start_seconds for trial in trials)
     planning_bytes = extraction.documents * BYTES_A_DOCUMENT
     return dataclasses.replace(
         extraction,

@@ -40,6 +40,8 @@ class Work:
     load: Callable[[Any], str | None]
     """Loads the worker's model, and names its device."""
     make: Callable[[Any, Unit], Receipt]
+    prepare: Callable[[Any], None] | None = None
+    """The first call in a process that is only a worker."""
 
 
 @dataclass(frozen=True)
@@ -56,8 +58,7 @@ class Round:
 @dataclass(frozen=True)
 class Trial:
     rounds: list[Round]
-    beam_seconds: float
-    loading_seconds: float
+    start_seconds: float
     peak_bytes: int
     device: str | None
 
@@ -66,7 +67,7 @@ def run_trials(work: Work, passages: Sequence[Document], unit_words: int, worker
     """Side by side, since workers slow each other down: on the two threads of a core, or on one GPU."""
     if workers == 1:
         try:
-            return [run_trial(work, passages, unit_words, scratch / "0")]
+            return [run_trial(dataclasses.replace(work, prepare=None), passages, unit_words, scratch / "0")]
         finally:
             release_model()
     folders = [scratch / str(number) for number in range(workers)]
@@ -101,9 +102,10 @@ def run_trial(work: Work, passages: Sequence[Document], unit_words: int, folder:
     started = time.perf_counter()
     # Beam is part of a worker's start and of its memory.
     importlib.import_module("depmask.pipelines.runners.local")
-    beam_seconds = time.perf_counter() - started
+    if work.prepare:
+        work.prepare(spec)
     device = work.load(spec)
-    loading_seconds = time.perf_counter() - started - beam_seconds
+    start_seconds = time.perf_counter() - started
 
     # Units grow to the job's own size, as far as the model's speed allows.
     rounds: list[Round] = []
@@ -113,7 +115,7 @@ def run_trial(work: Work, passages: Sequence[Document], unit_words: int, folder:
         seconds_left -= last.seconds
         affordable = int(seconds_left * last.words / last.seconds)
         words = min(8 * words, max(unit_words, _FIRST_ROUND_WORDS), affordable)
-    return Trial(rounds, beam_seconds, loading_seconds, peak_bytes(), device)
+    return Trial(rounds, start_seconds, peak_bytes(), device)
 
 
 def peak_bytes() -> int:

@@ -16,6 +16,7 @@ from depmask.pipelines.harvest.tables import RELATIONS, read_part
 from depmask.pipelines.planning import Unit
 from depmask.pipelines.receipts import Receipt, all_receipts
 from depmask.pipelines.runners.failures import reporting_failure
+from depmask.pipelines.runners.scratch import Scratch
 from depmask.shards.manifest import ShardEntry
 
 # A key that no fact has, which makes sure that each file is written even if no fact falls to it.
@@ -23,24 +24,24 @@ _PLACEHOLDER: Key = ("", "", "")
 
 
 def build_graph(
-    pipeline: beam.Pipeline, spec: HarvestSpec, splits: Sequence[Split], failure_file: str | None = None
+    pipeline: beam.Pipeline, spec: HarvestSpec, splits: Sequence[Split], scratch: Scratch | None = None
 ) -> None:
-    extracted = steps.extract_text(pipeline, spec, splits, failure_file)
+    extracted = steps.extract_text(pipeline, spec, splits, scratch)
     if spec.extract_only:
         return
     written = (
-        steps.make_shards(extracted, spec, "Read", partial(_read, spec), failure_file)
+        steps.make_shards(extracted, spec, "Read", partial(_read, spec), scratch)
         # The stored shards, and not the units of this attempt, so that a resumed job merges them all.
-        | "ListShards" >> beam.FlatMap(_list_shards, spec, failure_file)
+        | "ListShards" >> beam.FlatMap(_list_shards, spec, scratch)
         | "SpreadShards" >> beam.Reshuffle()
-        | "ReadRelations" >> beam.FlatMap(_support, spec, failure_file).with_output_types(tuple[tuple[int, Key], Any])
+        | "ReadRelations" >> beam.FlatMap(_support, spec, scratch).with_output_types(tuple[tuple[int, Key], Any])
         | "MergeFacts" >> beam.CombinePerKey(_MergeSupport())
         | "KeyByFile" >> beam.Map(_by_file).with_output_types(tuple[int, Any])
         | "GroupByFile" >> beam.GroupByKey()
-        | "WriteFacts" >> beam.Map(_write, spec, failure_file)
+        | "WriteFacts" >> beam.Map(_write, spec, scratch)
         | "AwaitFacts" >> beam.combiners.Count.Globally()
     )
-    steps.last_step(written, "WriteManifest", partial(finish_harvest, spec), failure_file)
+    steps.last_step(written, "WriteManifest", partial(finish_harvest, spec), scratch)
 
 
 class _MergeSupport(beam.CombineFn):
@@ -66,16 +67,16 @@ def _read(spec: HarvestSpec, unit: Unit) -> Receipt:
     return receipt
 
 
-def _list_shards(_: int, spec: HarvestSpec, failure_file: str | None) -> list[tuple[int, int, ShardEntry]]:
-    with reporting_failure(failure_file):
+def _list_shards(_: int, spec: HarvestSpec, scratch: Scratch | None) -> list[tuple[int, int, ShardEntry]]:
+    with reporting_failure(scratch):
         shards = [receipt.shard for receipt in all_receipts(spec, Receipt)[1] if receipt.shard]
     parts = count_parts(shards)
     return [(number, parts, shard) for number, shard in enumerate(shards)]
 
 
-def _support(listed: tuple[int, int, ShardEntry], spec: HarvestSpec, failure_file: str | None) -> Iterator[Any]:
+def _support(listed: tuple[int, int, ShardEntry], spec: HarvestSpec, scratch: Scratch | None) -> Iterator[Any]:
     number, parts, shard = listed
-    with reporting_failure(failure_file):
+    with reporting_failure(scratch):
         relations = read_part(spec.output, RELATIONS, shard).to_pylist()
     yield from (((part_of(key, parts), key), support) for key, support in support_in(relations))
     if not number:
@@ -87,7 +88,7 @@ def _by_file(fact: tuple[tuple[int, Key], Any]) -> tuple[int, Any]:
     return part, (key, support)
 
 
-def _write(file: tuple[int, Iterable[Any]], spec: HarvestSpec, failure_file: str | None) -> None:
+def _write(file: tuple[int, Iterable[Any]], spec: HarvestSpec, scratch: Scratch | None) -> None:
     part, facts = file
-    with reporting_failure(failure_file):
+    with reporting_failure(scratch):
         steps.count("facts", write_facts(spec, part, (fact for fact in facts if fact[0] != _PLACEHOLDER)))

@@ -48,23 +48,22 @@ def harvest_unit(spec: HarvestSpec, unit: Unit) -> HarvestReceipt:
 
 def _make_shard(spec: HarvestSpec, unit: Unit, log: DropLog) -> tuple[HarvestReceipt, bytes]:
     receipt, rows, words = HarvestReceipt(), [], 0
-    failures: list[str] = []
     for window in in_batches(unit.read_documents(spec.text_dir), _WINDOW_WORDS):
         words += sum(map(count_words, window))
         with borrowed_extractor(spec) as extractor:
             receipt.device = extractor.labeller.device_name
-            rows += _read_or_drop(extractor, window, receipt, log, failures)
-    failed = len(failures)
+            rows += _read_or_drop(extractor, window, receipt, log)
+    failed = log.counts.document[MODEL_ERROR]
     if failed > receipt.documents and failed >= _TELLING_FAILURES:
-        raise UserError(f"the model failed on {failed} documents of {unit.name}, last on {failures[-1]}")
+        raise UserError(
+            f"the model failed on {failed} documents of {unit.name}, last on {log.last[MODEL_ERROR].place}"
+        )
     receipt.labels.update(row["label"] for row in rows)
     receipt.shard, shard = encode_part(RELATIONS, unit.shard_name, rows, words)
     return receipt, shard
 
 
-def _read_or_drop(
-    extractor: "Extractor", window: Sequence[Document], receipt: Receipt, log: DropLog, failures: list[str]
-) -> list[Row]:
+def _read_or_drop(extractor: "Extractor", window: Sequence[Document], receipt: Receipt, log: DropLog) -> list[Row]:
     import torch
 
     before = extractor.sentences_read
@@ -74,9 +73,8 @@ def _read_or_drop(
         raise  # the machine's or the command's fault, which a rerun can mend
     except Exception as error:
         if len(window) > 1:
-            return [row for document in window for row in _read_or_drop(extractor, [document], receipt, log, failures)]
-        failures.append(f"document {window[0].id}: {first_line(error)}")
-        log.add(Drop("document", MODEL_ERROR, failures[-1], window[0].title))
+            return [row for document in window for row in _read_or_drop(extractor, [document], receipt, log)]
+        log.add(Drop("document", MODEL_ERROR, f"document {window[0].id}: {first_line(error)}", window[0].title))
         return []
     receipt.documents += len(window)
     receipt.sentences_seen += extractor.sentences_read - before

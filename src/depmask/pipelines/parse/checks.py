@@ -52,7 +52,7 @@ def check_job(settings: ParseSettings, parser_is_here: bool) -> Checked:
         if parser and has_shards(spec):
             require_same_parser(spec.output, parser)
         if not (finished := _whole_corpus(spec.output)):
-            spec = dataclasses.replace(spec, binds_guillemets=_GUILLEMETS in run.revisions)
+            spec = dataclasses.replace(spec, is_begun_by_first_release=_GUILLEMETS not in run.revisions)
             require_same_code(spec.output, run, _run_of(spec, splits))
     if not finished:
         warn_of_other_language(splits, language)
@@ -77,7 +77,7 @@ def _run_of(spec: ParseSpec, splits: Sequence[Split]) -> Run:
         left_out += ["parser", "precision", "min_confidence"]
     else:
         revisions[settings.parser] = parser_class(settings.parser).revision
-        revisions[_GUILLEMETS] = 2 if spec.binds_guillemets else 1
+        revisions[_GUILLEMETS] = 1 if spec.is_begun_by_first_release else 2
         if settings.precision == "int8":
             revisions["int8"] = _INT8_REVISION
     return Run.of(splits, spec.sample, identity(settings, **dict.fromkeys(left_out)), revisions)

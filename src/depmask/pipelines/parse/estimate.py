@@ -10,7 +10,7 @@ from depmask.pipelines.parse.checks import has_trees
 from depmask.pipelines.parse.parsing import parse_unit
 from depmask.pipelines.parse.settings import ParseSettings
 from depmask.pipelines.parse.spec import ParseSpec
-from depmask.pipelines.parse.workers import borrowed_parser, count_workers
+from depmask.pipelines.parse.workers import borrowed_parser, count_workers, prepare_worker
 from depmask.pipelines.runners.choice import choose_runner
 
 
@@ -21,7 +21,8 @@ def estimate_parse(settings: ParseSettings, beam_flags: Sequence[str] = ()) -> E
     spec = dataclasses.replace(spec, language=language)
     if spec.needs_parser:
         describe_parser(settings.parser, spec.parser_options)
-    return project(Work(spec, _load_and_stretch, parse_unit), excerpts, count_workers(spec, runner.workers), runner)
+    work = Work(spec, _load_and_stretch, parse_unit, prepare_worker)
+    return project(work, excerpts, count_workers(spec, runner.workers), runner)
 
 
 def _load_and_stretch(spec: ParseSpec) -> str | None:

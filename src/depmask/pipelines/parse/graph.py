@@ -12,15 +12,16 @@ from depmask.pipelines.parse.parsing import parse_unit
 from depmask.pipelines.parse.spec import ParseSpec
 from depmask.pipelines.planning import Unit
 from depmask.pipelines.receipts import Receipt
+from depmask.pipelines.runners.scratch import Scratch
 
 
 def build_graph(
-    pipeline: beam.Pipeline, spec: ParseSpec, splits: Sequence[Split], failure_file: str | None = None
+    pipeline: beam.Pipeline, spec: ParseSpec, splits: Sequence[Split], scratch: Scratch | None = None
 ) -> None:
-    extracted = steps.extract_text(pipeline, spec, splits, failure_file)
+    extracted = steps.extract_text(pipeline, spec, splits, scratch)
     if not spec.extract_only:
-        parsed = steps.make_shards(extracted, spec, "Parse", partial(_parse, spec), failure_file)
-        steps.last_step(parsed, "WriteManifest", partial(finish_corpus, spec), failure_file)
+        parsed = steps.make_shards(extracted, spec, "Parse", partial(_parse, spec), scratch)
+        steps.last_step(parsed, "WriteManifest", partial(finish_corpus, spec), scratch)
 
 
 def _parse(spec: ParseSpec, unit: Unit) -> Receipt:

@@ -10,7 +10,7 @@ from depmask.pipelines.launch import Job, launch, runner_for
 from depmask.pipelines.parse.checks import check_job
 from depmask.pipelines.parse.settings import ParseSettings
 from depmask.pipelines.parse.spec import ParseSpec
-from depmask.pipelines.parse.workers import count_workers
+from depmask.pipelines.parse.workers import count_workers, prepare_worker
 from depmask.pipelines.runners.graph import Graph
 from depmask.shards.manifest import Manifest, read_manifest
 
@@ -27,7 +27,9 @@ def graph_of(spec: ParseSpec, splits: Sequence[Split]) -> Graph:
     identity = spec.run_id, spec.settings.parser_model, spec.settings.label_scheme
     if spec.extract_only:
         return Graph(build=build, name="extract", output=spec.text_dir, identity=identity, is_exclusive=False)
-    return Graph(build=build, name="parse", output=spec.output, identity=identity)
+    return Graph(
+        build=build, prepare_worker=partial(prepare_worker, spec), name="parse", output=spec.output, identity=identity
+    )
 
 
 def _build_graph(pipeline: Any, **arguments: Any) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 
 from depmask.corpus.documents import Document, Drop
 from depmask.errors import UserError
-from depmask.parsers.base import Dropped
+from depmask.parsers.base import INVALID_TREE, PARSER_ERROR, Dropped
 from depmask.parsers.paragraphs import parsable_paragraphs
 from depmask.pipelines.drops import DropLog
 from depmask.pipelines.extraction import in_batches
@@ -42,7 +42,6 @@ def _make_shard(spec: ParseSpec, unit: Unit, log: DropLog) -> tuple[ParseReceipt
 
 def _kept_documents(spec: ParseSpec, unit: Unit, receipt: ParseReceipt, log: DropLog) -> Iterator[Document]:
     """The documents that keep a tree. Fills in the receipt's counts on the way."""
-    last_failure = ""
     for window in in_batches(unit.read_documents(spec.text_dir), WINDOW_WORDS):
         for document, outcomes in zip(window, _outcomes(spec, window, receipt), strict=True):
             place = f"document {document.id}"
@@ -52,11 +51,9 @@ def _kept_documents(spec: ParseSpec, unit: Unit, receipt: ParseReceipt, log: Dro
                     trees.append(outcome)
                     receipt.labels.update(outcome.deprels)
                     receipt.lengths[len(outcome.words)] += 1
-                elif outcome.detail:
-                    last_failure = f"{place}: {outcome.detail}"
-                    log.add(Drop("sentence", outcome.reason, last_failure, outcome.text))
                 else:
-                    log.add(Drop("sentence", outcome.reason, place, outcome.text))
+                    detail = outcome.detail and f": {outcome.detail}"
+                    log.add(Drop("sentence", outcome.reason, place + detail, outcome.text))
             receipt.sentences_seen += len(outcomes)
             if trees:
                 receipt.documents += 1
@@ -65,9 +62,10 @@ def _kept_documents(spec: ParseSpec, unit: Unit, receipt: ParseReceipt, log: Dro
                 log.add(Drop("document", "no_sentence_kept", place, document.title))
     kept, failed = receipt.lengths.total(), count_failures(log.counts)
     if failed > kept and failed >= _TELLING_FAILURES:
+        last = log.last.get(PARSER_ERROR) or log.last[INVALID_TREE]
         raise UserError(
             f"the {spec.settings.parser} parser failed on {failed} of {failed + kept} sentences of {unit.name}, "
-            f"last in {last_failure}; check that the model suits the text"
+            f"last in {last.place}; check that the model suits the text"
         )
 
 

@@ -13,7 +13,8 @@ class ParseSpec(JobSpec):
     settings: ParseSettings
     has_trees: bool
     """The input is CoNLL-U, and needs no parser."""
-    binds_guillemets: bool = True
+    is_begun_by_first_release: bool = False
+    """It is then finished as release 0.1.0 would have."""
 
     @classmethod
     def of(
@@ -48,6 +49,6 @@ class ParseSpec(JobSpec):
             corenlp_jar=settings.corenlp_jar,
             precision=settings.precision,
             language=self.language,
-            binds_guillemets=self.binds_guillemets,
-            may_choose_int8=self.binds_guillemets,  # both came after the first release
+            binds_guillemets=not self.is_begun_by_first_release,
+            may_choose_int8=not self.is_begun_by_first_release,
         )

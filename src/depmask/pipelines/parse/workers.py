@@ -19,7 +19,13 @@ logger = logging.getLogger(__name__)
 
 
 def borrowed_parser(spec: ParseSpec) -> contextlib.AbstractContextManager[Parser]:
-    return borrowed(spec.command_id, lambda: _load(spec))
+    uses_torch = parser_class(spec.settings.parser).uses_torch(spec.settings.parser_model)
+    return borrowed(spec.command_id, lambda: _load(spec), uses_torch)
+
+
+def prepare_worker(spec: ParseSpec) -> None:
+    if spec.needs_parser:
+        parser_class(spec.settings.parser).prepare_process(spec.settings.parser_model)
 
 
 def count_workers(spec: ParseSpec, requested: int | None) -> Workers:

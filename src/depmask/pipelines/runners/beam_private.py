@@ -1,10 +1,15 @@
 """Every use of Beam's private names. Check them when Beam is upgraded."""
 
 import argparse
+import threading
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
+from apache_beam.portability import python_urns
+from apache_beam.runners.portability.fn_api_runner.worker_handlers import SubprocessSdkWorkerHandler, WorkerHandler
 from apache_beam.runners.runner import _RUNNER_MAP
+from google.protobuf import json_format
 
 from depmask.errors import UserError
 
@@ -27,6 +32,24 @@ class OptionParser(_BeamArgumentParser):
 
 def has_runner(name: str) -> bool:
     return f"{name}runner" in _RUNNER_MAP
+
+
+def start_workers_with(run_worker: Callable[[dict[str, str]], None]) -> None:
+    """In this process, a thread calls `run_worker` wherever Beam's local runner would run a worker's command.
+
+    It gets the variables that the command would, and returns when the worker has ended.
+    """
+
+    @WorkerHandler.register_environment(python_urns.SUBPROCESS_SDK, bytes)
+    class Handler(SubprocessSdkWorkerHandler):
+        def start_worker(self) -> None:
+            environment = {
+                "WORKER_ID": self.worker_id,
+                "CONTROL_API_SERVICE_DESCRIPTOR": str(self.control_api_service_descriptor()),
+                "PIPELINE_OPTIONS": json_format.MessageToJson(self.provision_info.provision_info.pipeline_options),
+            }
+            self.worker_thread = threading.Thread(target=run_worker, args=(environment,))
+            self.worker_thread.start()
 
 
 def portable_job_id(result: object) -> str:

@@ -4,10 +4,10 @@ import contextlib
 import re
 import traceback
 from collections.abc import Iterator
-from pathlib import Path
 
 from depmask import storage
 from depmask.errors import UserError
+from depmask.pipelines.runners.scratch import Scratch
 
 RESUME = "finished shards are kept, so run the same command again"
 
@@ -20,24 +20,14 @@ _MENDABLE = re.compile(
 
 
 @contextlib.contextmanager
-def reporting_failure(failure_file: str | None) -> Iterator[None]:
-    """A worker of a local run leaves its exception in this file, so that the others are stopped at once."""
+def reporting_failure(scratch: Scratch | None) -> Iterator[None]:
+    """Only a local run has a scratch folder."""
     try:
         yield
     except Exception:
-        if failure_file:
-            storage.write_bytes(failure_file, traceback.format_exc().encode("utf-8", "backslashreplace"))
+        if scratch:
+            storage.write_bytes(str(scratch.failure), traceback.format_exc().encode("utf-8", "backslashreplace"))
         raise
-
-
-def report_success(failure_file: str | None) -> None:
-    """For a job's last step. A local run then ends at once, where Beam would take a second to wind its workers down."""
-    if failure_file:
-        success_file(failure_file).touch()
-
-
-def success_file(failure_file: str | Path) -> Path:
-    return Path(failure_file).with_name("success")
 
 
 def has_own_error(report: str) -> bool:

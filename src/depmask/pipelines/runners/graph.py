@@ -7,7 +7,9 @@ from dataclasses import dataclass
 @dataclass(frozen=True, kw_only=True)
 class Graph:
     build: Callable[..., None]
-    """Adds the steps to a Beam pipeline. It is pickled, and takes a `failure_file` for `failures.reporting_failure`."""
+    """Adds the steps to a Beam pipeline. It is pickled, and a local run gives it its `scratch`."""
+    prepare_worker: Callable[[], None] | None = None
+    """The first call in a process that a local run has started only to be a worker."""
     name: str
     """A word for the job's name on a cluster."""
     output: str

@@ -1,32 +1,73 @@
-"""Beam's local runner. As a program, it is the head of the process group that `supervisor` watches."""
+"""Beam's local runner and its workers."""
 
+import gc
 import logging
+import multiprocessing
 import os
 import pickle
-import shlex
 import signal
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from multiprocessing.connection import Connection
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.runners.worker import sdk_worker_main
 from apache_beam.transforms.environments import SubprocessSDKEnvironment
 
+from depmask.pipelines.runners.beam_private import start_workers_with
 from depmask.pipelines.runners.graph import Graph
+from depmask.pipelines.runners.scratch import Scratch
 
 
-def run_graph(graph: Graph, beam_flags: Sequence[str], workers: int, failure_file: str) -> None:
+def build_pipeline(graph: Graph, beam_flags: Sequence[str], workers: int, scratch: Scratch) -> beam.Pipeline:
     # Beam would log each failure's traceback, and the command reports it in one line.
     logging.getLogger("apache_beam").setLevel(logging.CRITICAL)
-    # Beam's multi_processing mode builds this command too, but breaks on a space in the path.
-    command = "exec " + shlex.join([sys.executable, "-P", "-m", "apache_beam.runners.worker.sdk_worker_main"])
-    runner = FnApiRunner(SubprocessSDKEnvironment.from_command_string(command) if workers > 1 else None)
+    # The command is never run: `_start_workers` stands in for it.
+    runner = FnApiRunner(SubprocessSDKEnvironment.from_command_string("false") if workers > 1 else None)
     flags = [*beam_flags, f"--direct_num_workers={workers}", "--direct_running_mode=in_memory"]
     pipeline = beam.Pipeline(runner, PipelineOptions(flags))
-    graph.build(pipeline, failure_file=failure_file)
-    pipeline.run().wait_until_finish()
+    graph.build(pipeline, scratch=scratch)
+    return pipeline
+
+
+def _start_workers(count: int, prepare: Callable[[], None] | None) -> None:
+    """Forked, so that none imports Beam again. That must come before gRPC or any thread has started."""
+    # A fork breaks macOS's system libraries, and CUDA once torch has touched it.
+    can_fork = sys.platform == "linux" and "torch" not in sys.modules
+    context: Any = multiprocessing.get_context("fork" if can_fork else "spawn")
+    waiting = []
+    for _ in range(count):
+        receiver, sender = context.Pipe(duplex=False)
+        process = context.Process(target=_work, args=(receiver, prepare))
+        process.start()
+        waiting.append((process, sender))
+
+    def run_worker(environment: dict[str, str]) -> None:
+        process, sender = waiting.pop()
+        sender.send(environment)
+        process.join()
+        if process.exitcode:
+            _end_group()
+
+    start_workers_with(run_worker)
+
+
+def _work(receiver: Connection, prepare: Callable[[], None] | None) -> None:
+    if prepare:
+        prepare()
+    _collect_only_new_objects()
+    os.environ.update(receiver.recv())
+    sdk_worker_main.main([])
+
+
+def _collect_only_new_objects() -> None:
+    """Visiting the libraries' objects would take time, and copy the pages that forked workers share."""
+    gc.freeze()
+    gc.enable()
 
 
 def _end_group(*_: object) -> None:
@@ -38,11 +79,19 @@ def _end_with_supervisor() -> None:
     _end_group()
 
 
-if __name__ == "__main__":
-    arguments = pickle.load(sys.stdin.buffer)
+def lead_group() -> None:
+    """The head of the process group that `supervisor` watches."""
+    graph, beam_flags, workers, scratch = pickle.load(sys.stdin.buffer)
+    pipeline = build_pipeline(graph, beam_flags, workers, scratch)
+    _start_workers(workers, graph.prepare_worker)
+    _collect_only_new_objects()
     threading.Thread(target=_end_with_supervisor, daemon=True).start()
-    # A worker's death shows only as an exception in the threads that waited for it.
+    # Beam would wait for ever for a thread of its own that failed.
     threading.excepthook = _end_group
-    run_graph(*arguments)
+    try:
+        pipeline.run().wait_until_finish()
+    except Exception:
+        logging.exception("the runner failed")
+        _end_group()  # Python would wait for the workers before it exits
     # Everything is on disk, and taking Beam apart would take a second.
     os._exit(0)

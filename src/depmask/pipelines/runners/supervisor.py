@@ -16,9 +16,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from depmask.errors import UserError
-from depmask.pipelines.runners.failures import success_file, worker_exception
+from depmask.pipelines.runners.failures import worker_exception
 from depmask.pipelines.runners.graph import Graph
+from depmask.pipelines.runners.scratch import Scratch
 
+# Imports make many objects and no garbage.
+_RUNNER = "import gc; gc.disable(); from depmask.pipelines.runners.local import lead_group; lead_group()"
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
 
 
@@ -27,33 +30,33 @@ def worker_environment() -> dict[str, str]:
 
 
 def run_locally(graph: Graph, beam_flags: Sequence[str], workers: int) -> None:
-    with tempfile.TemporaryDirectory(prefix="depmask-") as scratch:
-        failure = Path(scratch, "failure")
+    with tempfile.TemporaryDirectory(prefix="depmask-") as folder:
+        scratch = Scratch(Path(folder))
         try:
             if workers == 1:
-                from depmask.pipelines.runners.local import run_graph
+                from depmask.pipelines.runners.local import build_pipeline
 
-                run_graph(graph, beam_flags, workers, str(failure))
+                build_pipeline(graph, beam_flags, workers, scratch).run().wait_until_finish()
             else:
-                _run_supervised((graph, beam_flags, workers, str(failure)), failure, Path(scratch, "log"))
+                _run_supervised((graph, beam_flags, workers, scratch), scratch)
         except Exception:
-            if failure.exists():
-                raise worker_exception(failure.read_text(encoding="utf-8")) from None
+            if scratch.failure.exists():
+                raise worker_exception(scratch.failure.read_text(encoding="utf-8")) from None
             raise
 
 
-def _run_supervised(arguments: tuple[object, ...], failure: Path, log: Path) -> None:
+def _run_supervised(arguments: tuple[object, ...], scratch: Scratch) -> None:
     # -P, because users keep files such as `inspect.py` in the folder that they work in.
-    command = [sys.executable, "-P", "-m", "depmask.pipelines.runners.local"]
+    command = [sys.executable, "-P", "-c", _RUNNER]
     with (
-        log.open("wb") as log_stream,
+        scratch.log.open("wb") as log_stream,
         subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
             stdout=log_stream,
             stderr=log_stream,
             # Workers are killed, and so never remove their own temporary files.
-            env=worker_environment() | {"TMPDIR": str(log.parent)},
+            env=worker_environment() | {"TMPDIR": str(scratch.folder)},
             start_new_session=True,
         ) as runner,
     ):
@@ -61,14 +64,14 @@ def _run_supervised(arguments: tuple[object, ...], failure: Path, log: Path) -> 
         try:
             pickle.dump(arguments, runner.stdin)
             runner.stdin.flush()
-            while runner.returncode is None and not failure.exists() and not success_file(failure).exists():
+            while runner.returncode is None and not scratch.failure.exists() and not scratch.success.exists():
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     runner.wait(0.1)
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(runner.pid, signal.SIGKILL)
-    if runner.returncode and not success_file(failure).exists():
-        report = log.read_text(encoding="utf-8", errors="replace")
+    if runner.returncode and not scratch.success.exists():
+        report = scratch.log.read_text(encoding="utf-8", errors="replace")
         if "Traceback" in report:
             raise worker_exception(report)
         raise UserError(

@@ -1,0 +1,29 @@
+"""The files through which the processes of a local run speak to each other."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from depmask.pipelines.runners.folder_queue import FolderQueue
+
+
+@dataclass(frozen=True)
+class Scratch:
+    folder: Path
+
+    @property
+    def failure(self) -> Path:
+        """A worker leaves its exception here, so that the others are stopped at once."""
+        return self.folder / "failure"
+
+    @property
+    def success(self) -> Path:
+        """The last step makes it. The run then ends at once, where Beam would take a second to wind down."""
+        return self.folder / "success"
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "log"
+
+    @property
+    def units(self) -> FolderQueue:
+        return FolderQueue(self.folder / "units")
