@@ -64,6 +64,18 @@ def test_packed_vectors_and_gradients_equal_unpacked_ones(folder):
         torch.testing.assert_close(ours.grad, theirs.grad, atol=1e-3, rtol=1e-3)
 
 
+def test_a_few_rows_and_their_gradients_equal_those_of_the_whole(folder):
+    few, whole = WordEncoder.load(folder).eval(), WordEncoder.load(folder).eval()
+    batch, wanted = pack([few.tokenizer.encode(words) for words in SENTENCES]), torch.tensor([30, 2, 2, 11])
+    ours, theirs = few.rows(batch, wanted), whole(batch)[wanted]
+    torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=1e-5)
+
+    direction = torch.randn(theirs.shape, generator=torch.Generator().manual_seed(0))
+    ((ours + theirs) * direction).sum().backward()
+    for one, other in zip(few.parameters(), whole.parameters(), strict=True):
+        torch.testing.assert_close(one.grad, other.grad, atol=1e-3, rtol=1e-3)
+
+
 def test_gradients_in_bf16_point_where_those_in_fp32_do(folder):
     def gradient(dtype):
         encoder = WordEncoder.load(folder, dropout=0).to(dtype)

@@ -19,6 +19,7 @@ from depmask.finetune.settings import FinetuneSettings
 from depmask.relations.model.relation_model import RelationModel
 from depmask.training.optimizer import adamw, learning_rate_factor, set_rates, trained_parameters
 from depmask.training.signals import StopSignals
+from depmask.training.update import Update
 
 logger = logging.getLogger(__name__)
 
@@ -73,7 +74,7 @@ def train(
     vectors = model.vectors.parameters(), settings.learning_rate
     head = model.head_parameters(), settings.head_learning_rate
     optimizer = adamw([vectors, head], settings.weight_decay)
-    trained = trained_parameters(optimizer)
+    trained, update = trained_parameters(optimizer), Update(model, optimizer, max_norm=1.0)
     progress, best_weights = checkpoint.restore(optimizer)
     order, shuffler, signals = list(lessons), random.Random(settings.seed), StopSignals()
     with signals.caught():
@@ -83,7 +84,7 @@ def train(
             if epoch <= len(progress.history):
                 continue
             began, examples_left = time.monotonic(), len(order) - progress.step * step_size
-            for _ in _steps_of_epoch(model, optimizer, order, step_size, progress, settings):
+            for _ in _steps_of_epoch(model, optimizer, update, order, step_size, progress, settings):
                 if signals.received:
                     if checkpoint.save(optimizer, progress, best_weights):
                         logger.warning("stopped with a checkpoint in epoch %d; run the same command to go on", epoch)
@@ -112,6 +113,7 @@ def train(
 def _steps_of_epoch(
     model: RelationModel,
     optimizer: torch.optim.Optimizer,
+    update: Update,
     order: list[Lesson],
     step_size: int,
     progress: Progress,
@@ -130,9 +132,7 @@ def _steps_of_epoch(
         loss = loss_of(model, order[start : start + step_size], settings)
         loss.backward()
         progress.loss += loss.item()
-        if not torch.nn.utils.clip_grad_norm_(trained_parameters(optimizer), 1.0).isfinite():
+        if not update():
             raise UserError(f"training diverged at step {progress.step} of epoch {epoch}; lower --learning-rate")
-        optimizer.step()
-        optimizer.zero_grad()
         bar.set_postfix_str(f"loss {progress.loss / progress.step:.3f}", refresh=False)
         yield

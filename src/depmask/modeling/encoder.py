@@ -21,7 +21,7 @@ from depmask.errors import UserError, first_line
 from depmask.modeling import hugging_face
 from depmask.modeling.attention import PACKED_ATTENTION, without_cudnn_attention
 from depmask.modeling.dropout import use_quick_dropout
-from depmask.modeling.int8 import Int8Layers
+from depmask.modeling.int8 import BERT_LIKE, Int8Layers
 from depmask.modeling.packing import PackedBatch
 from depmask.modeling.tokenization import WordTokenizer
 from depmask.modeling.vetting import require_no_links_out
@@ -56,6 +56,9 @@ class WordEncoder(nn.Module):
         positions = getattr(config, "max_position_embeddings", -1)
         max_length = positions - self._first_position if positions > 0 else _LENGTH_WITHOUT_POSITION_TABLE
         self.tokenizer = WordTokenizer(hf_tokenizer, max_length)
+        self._can_end_early = config.model_type in BERT_LIKE and not config.chunk_size_feed_forward
+        if self._can_end_early:
+            self._layers()[-1].attention.register_forward_hook(_keep_wanted_tokens, with_kwargs=True)
 
     @property
     def language(self) -> str | None:
@@ -120,11 +123,21 @@ class WordEncoder(nn.Module):
         """[rows, hidden]. Index it with `batch.word_rows` for [sentences, 1 + most words, hidden]."""
         if not self.packs:
             return self._forward_in_buckets(batch)
-        positions = batch.positions + self._first_position
-        inputs = {"input_ids": batch.ids[None], "position_ids": positions[None]}
+        inputs = self._inputs(batch)
         if self.int8_layers:
             return self.int8_layers(self.model.embeddings(**inputs), batch.boundaries).index_select(0, batch.anchors)
         return self.model(**inputs, packed_batch=batch).last_hidden_state.squeeze(0).index_select(0, batch.anchors)
+
+    @without_cudnn_attention()
+    def rows(self, batch: PackedBatch, wanted: Tensor) -> Tensor:
+        """`self(batch)[wanted]`. After the last attention no token needs another, so the others end there."""
+        if self.int8_layers or not self._can_end_early:
+            return self(batch).index_select(0, wanted)
+        output = self.model(**self._inputs(batch), packed_batch=batch, wanted_tokens=batch.anchors[wanted])
+        return output.last_hidden_state.squeeze(0)
+
+    def _inputs(self, batch: PackedBatch) -> dict[str, Tensor]:
+        return {"input_ids": batch.ids[None], "position_ids": (batch.positions + self._first_position)[None]}
 
     def _forward_in_buckets(self, batch: PackedBatch) -> Tensor:
         buckets = batch.buckets
@@ -138,6 +151,12 @@ class WordEncoder(nn.Module):
             for bucket in zip(*map(buckets.split, inputs.values()), strict=True)
         ]
         return torch.cat(states).index_select(0, buckets.token_slots[batch.anchors])
+
+
+def _keep_wanted_tokens(_: nn.Module, __: object, arguments: dict[str, Any], output: tuple[Any, ...]) -> Any:
+    if "wanted_tokens" not in arguments:
+        return output
+    return output[0].index_select(1, arguments["wanted_tokens"]), *output[1:]
 
 
 def encoder_width(name: str, shape: dict[str, Any]) -> int | None:

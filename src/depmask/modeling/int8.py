@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-_BERT_LIKE = ("bert", "electra", "roberta", "xlm-roberta")
+BERT_LIKE = ("bert", "electra", "roberta", "xlm-roberta")
 # Without VNNI, a CPU adds pairs of products in 16 bits, which weights of all 8 bits would overflow.
 _LARGEST_WEIGHT = 63
 _RUNTIMES_OWN = "com.microsoft"
@@ -28,7 +28,7 @@ def has_runtime() -> bool:
 
 
 def takes(config: Any) -> bool:
-    return config.model_type in _BERT_LIKE and config.hidden_act == "gelu" and not getattr(config, "is_decoder", False)
+    return config.model_type in BERT_LIKE and config.hidden_act == "gelu" and not getattr(config, "is_decoder", False)
 
 
 class Int8Layers:

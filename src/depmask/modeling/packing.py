@@ -85,7 +85,7 @@ def pack(sentences: Sequence[EncodedSentence]) -> PackedBatch:
 
 def pack_flat(ids: NDArray[Any], tokens: Indices, anchors: NDArray[Any], rows: Indices) -> PackedBatch:
     """`pack` for sentences that are joined already. `tokens` and `rows` count each one's `ids` and `anchors`."""
-    filler = np.full(_LENGTH_MULTIPLE - len(ids) % _LENGTH_MULTIPLE, ids[0], dtype=np.int64)
+    filler = filler_for(ids)
     lengths = np.append(tokens, len(filler))
     boundaries = offsets(lengths)
     word_mask = np.arange(rows.max()) < rows[:, None]
@@ -101,6 +101,11 @@ def pack_flat(ids: NDArray[Any], tokens: Indices, anchors: NDArray[Any], rows: I
         word_mask=torch.from_numpy(word_mask),
         real_tokens=len(ids),
     )
+
+
+def filler_for(values: NDArray[Any]) -> Indices:
+    """Copies of the first value, at least one, that round the length."""
+    return np.full(_LENGTH_MULTIPLE - len(values) % _LENGTH_MULTIPLE, values[0], dtype=np.int64)
 
 
 def bucket_by_length(lengths: Indices, most_buckets: int = 64) -> Buckets:

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from depmask.modeling.encoder import WordEncoder
+from depmask.relations.data.examples import Mention
 from depmask.relations.model.card import read_card
 from depmask.relations.model.heads.variants import HEADS, variant_of
 from depmask.relations.model.relation_model import RelationModel
@@ -33,6 +34,19 @@ def test_padding_and_batch_composition_never_change_a_score(head, markers, toy_m
         torch.testing.assert_close(model(examples)[0], alone, atol=1e-4, rtol=1e-4)
         torch.testing.assert_close(model(examples[::-2])[0], alone.flip(0)[::2], atol=1e-4, rtol=1e-4)
     assert alone.std(dim=0).min() > 0.01
+
+
+@pytest.mark.parametrize("markers", [False, True])
+def test_the_last_layer_leaves_out_only_words_that_the_head_never_reads(markers, toy_model):
+    model, examples = new_model(toy_model, "biaffine", markers), random_examples(9)
+    examples.append(dataclasses.replace(examples[0], e1=Mention(0, 3), e2=Mention(2, len(examples[0].words))))
+    examples, tokens = model.prepare(examples, None), []
+    last = model.vectors.encoder.model.encoder.layer[-1].intermediate
+    last.register_forward_pre_hook(lambda _, inputs: tokens.append(inputs[0].shape[1]))
+    with torch.no_grad():
+        whole = model.head(model.vectors([example.words for example in examples]), examples)[0]
+        torch.testing.assert_close(model(examples)[0], whole, atol=1e-4, rtol=1e-4)
+    assert tokens[1] < tokens[0] / 2
 
 
 def test_markers_count_towards_the_encoders_limit(toy_model):

@@ -55,9 +55,7 @@ def _make_shard(spec: HarvestSpec, unit: Unit, log: DropLog) -> tuple[HarvestRec
             rows += _read_or_drop(extractor, window, receipt, log)
     failed = log.counts.document[MODEL_ERROR]
     if failed > receipt.documents and failed >= _TELLING_FAILURES:
-        raise UserError(
-            f"the model failed on {failed} documents of {unit.name}, last on {log.last[MODEL_ERROR].place}"
-        )
+        raise UserError(f"the model failed on {failed} documents of {unit.name}, last on {log.last[MODEL_ERROR].place}")
     receipt.labels.update(row["label"] for row in rows)
     receipt.shard, shard = encode_part(RELATIONS, unit.shard_name, rows, words)
     return receipt, shard

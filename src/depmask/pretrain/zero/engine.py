@@ -17,6 +17,7 @@ from depmask.pretrain.zero.deepspeed_config import build_config
 from depmask.pretrain.zero.deepspeed_internals import adjust_engine, start_deepspeed
 from depmask.pretrain.zero.ranks import Ranks
 from depmask.training.optimizer import adamw, set_rates, trained_parameters
+from depmask.training.update import clip_in_update
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +57,7 @@ class Engine:
             raise UserError(f"{settings.deepspeed_config}: DeepSpeed refuses it: {details}") from error
         adjust_engine(self.deepspeed, self.optimizer, self.zero_stage, ranks)
         if self.zero_stage == 0 and settings.max_grad_norm:
-            self.optimizer.register_step_pre_hook(functools.partial(_clip_in_update, settings.max_grad_norm))
+            self.optimizer.register_step_pre_hook(functools.partial(_clip, settings.max_grad_norm))
 
     def step(self, batches: Sequence[Batch], terms: Mapping[str, int], rate_factor: float) -> Tensor:
         """One optimizer step. `terms` counts the terms of each loss over the global batch.
@@ -85,10 +86,9 @@ def _adamw(model: PretrainingModel, settings: PretrainSettings) -> torch.optim.A
     return adamw([encoder, heads], settings.weight_decay)
 
 
-def _clip_in_update(max_norm: float, optimizer: Any, *_: object) -> None:
-    """Fused AdamW divides by `grad_scale` as it goes. DeepSpeed's clipping costs a pass, and makes the host wait."""
-    gradients = [each.grad for each in trained_parameters(optimizer) if each.grad is not None]
-    optimizer.grad_scale = ((nn.utils.get_total_norm(gradients) + 1e-6) / max_norm).clamp(min=1)
+def _clip(max_norm: float, optimizer: Any, *_: object) -> None:
+    """DeepSpeed's clipping costs a pass, and makes the host wait."""
+    clip_in_update(optimizer, [each.grad for each in trained_parameters(optimizer) if each.grad is not None], max_norm)
 
 
 def _freeze_unused(model: nn.Module, batch: Batch) -> None:

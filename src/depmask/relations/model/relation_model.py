@@ -136,8 +136,12 @@ class RelationModel(nn.Module):
         if self.card.variant.shares_sentences:
             sentences = list(dict.fromkeys(sentences))
         with self.autocast():
-            is_encoded = encoded and all(words in encoded.rows for words in sentences)
-            return self.head(encoded.of(sentences) if encoded and is_encoded else self.vectors(sentences), examples)
+            if encoded and all(words in encoded.rows for words in sentences):
+                return self.head(encoded.of(sentences), examples)
+            if self.card.variant.reads_only_mentions and isinstance(self.vectors, EncoderVectors):
+                read = [[*range(each.e1.start, each.e1.end), *range(each.e2.start, each.e2.end)] for each in examples]
+                return self.head(self.vectors(sentences, read), examples)
+            return self.head(self.vectors(sentences), examples)
 
     @torch.no_grad()
     def predict(self, examples: Sequence[Example], encoded: Encoded | None = None) -> list[Prediction]:

@@ -25,6 +25,10 @@ class BiaffineVariant(Variant, frozen=True):
     def reads_trees(self) -> bool:
         return self.graph is not None
 
+    @property
+    def reads_only_mentions(self) -> bool:
+        return self.graph is None
+
     def build(self, word_size: int, labels: int, dropout: float, entity_types: Sequence[str]) -> nn.Module:
         return BiaffineHead(self, word_size, labels, dropout)
 

@@ -46,6 +46,11 @@ class Variant(BaseModel, frozen=True, extra="forbid"):
     def trains_on_trees(self) -> bool:
         return self.reads_trees
 
+    @property
+    def reads_only_mentions(self) -> bool:
+        """Whether the vectors of all other words go unused."""
+        return False
+
     @abstractmethod
     def build(self, word_size: int, labels: int, dropout: float, entity_types: Sequence[str]) -> Any:
         """A module from word vectors and their examples to scores [examples, labels] and its own losses by name."""

@@ -3,13 +3,16 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 
 from depmask.modeling.encoder import ENCODER_FOLDER, WordEncoder
-from depmask.modeling.packing import pack
+from depmask.modeling.packing import filler_for, pack
+from depmask.modeling.ragged import flatten
 from depmask.relations.settings import PREDICTION_BATCH
 
 Words = tuple[str, ...]
@@ -27,14 +30,23 @@ class EncoderVectors(nn.Module):
         """How much of `room` each word takes."""
         return [len(pieces) for pieces in self.encoder.tokenizer.pieces(words)]
 
-    def forward(self, sentences: Sequence[Words]) -> Tensor:
-        """[sentences, most words, size]. A sentence that several pairs share is encoded once."""
+    def forward(self, sentences: Sequence[Words], read: Sequence[Sequence[int]] | None = None) -> Tensor:
+        """[sentences, most words, size]. A sentence that several pairs share is encoded once.
+
+        `read` are the only words of each sentence whose vectors need be right.
+        """
         if self._remembered and all(words in self._remembered for words in sentences):
             return pad_sequence([self._remembered[words] for words in sentences], batch_first=True).to(self._device)
         numbers = {words: number for number, words in enumerate(dict.fromkeys(sentences))}
         tokenizer = self.encoder.tokenizer
-        batch = pack([tokenizer.assemble(tokenizer.pieces(words)) for words in numbers]).to(self._device)
-        vectors = self.encoder(batch)[batch.word_rows[[numbers[words] for words in sentences], 1:]]
+        batch = pack([tokenizer.assemble(tokenizer.pieces(words)) for words in numbers])
+        rows = batch.word_rows[[numbers[words] for words in sentences], 1:]
+        if read is None:
+            vectors = self.encoder(batch.to(self._device))
+        else:
+            wanted, rows = _only(rows, read)
+            vectors = self.encoder.rows(batch.to(self._device), wanted.to(self._device))
+        vectors = F.embedding(rows.to(self._device), vectors)
         # `remember` keeps a frozen encoder's vectors in the compute type. Predicting must round them alike.
         return vectors.to(self._dtype) if self._frozen else vectors
 
@@ -61,3 +73,13 @@ class EncoderVectors(nn.Module):
     @property
     def _device(self) -> torch.device:
         return next(self.parameters()).device
+
+
+def _only(rows: Tensor, read: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
+    """The rows that are read, and each word's place among those; 0 for a word that is not read."""
+    words, counts = flatten(read)
+    cells = np.arange(len(read)).repeat(counts), words
+    wanted, places = np.unique(rows.numpy()[cells], return_inverse=True)
+    table = np.zeros_like(rows.numpy())
+    table[cells] = places
+    return torch.from_numpy(np.append(wanted, filler_for(wanted))), torch.from_numpy(table)
