@@ -6,7 +6,7 @@ import spacy
 from spacy.ml.models.tok2vec import MaxoutWindowEncoder, MultiHashEmbed, build_Tok2Vec_model
 from spacy.tokens import Doc
 
-from depmask.parsers import load_parser
+from depmask.parsers import load_parser, splitting
 from depmask.parsers.base import LengthLimits
 from depmask.parsers.spacy_arrays import embed_each_kind_once
 from depmask.syntax.trees import Tree
@@ -25,7 +25,10 @@ def test_the_trees_are_spacys_own(model):
     paragraphs = [" ".join(chance.choices(PIECES, k=chance.randrange(1, 5))) for _ in range(60)]
     docs = spacy.load(model, enable=["tok2vec", "parser"]).pipe(paragraphs)
     expected = [list(map(tree_from_tokens, doc.sents)) for doc in docs]
-    assert load_parser("spacy", model, gpu=None).parse_paragraphs(paragraphs, LengthLimits(1, 400)) == expected
+    parser = load_parser("spacy", model, gpu=None)
+    assert parser.parse_paragraphs(paragraphs, LengthLimits(1, 400)) == expected
+    for component in (parser._nlp.get_pipe("tok2vec"), splitting._load(model).get_pipe("senter")):
+        assert "each_kind_once" in {node.name for node in component.model.walk()}
 
 
 @pytest.mark.parametrize(("has_vectors", "rows_embedded"), [(False, 3), (True, 5)])

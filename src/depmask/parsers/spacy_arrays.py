@@ -15,7 +15,10 @@ _MIXERS = np.random.default_rng(0).integers(2**63, size=128, dtype=np.uint64) | 
 
 
 def embed_each_kind_once(model: Any) -> None:
-    """Have a component's model, on a CPU, embed the tokens of a batch that have the same features only once."""
+    """Have a component's model, on a CPU, embed the tokens of a batch that have the same features only once.
+
+    It can then be neither saved nor trained.
+    """
     from thinc.api import Model
 
     for embed in [node.get_ref("embed") for node in model.walk() if node.has_ref("embed")]:

@@ -21,6 +21,8 @@ from depmask.corpus.inputs import plan_splits, read_split
 from depmask.pipelines.estimate import projection, trial
 from depmask.pipelines.estimate.text import estimate_text, folder_bytes
 from depmask.pipelines.extraction import count_words
+from depmask.pipelines.parse.estimate import estimate_parse
+from depmask.pipelines.parse.settings import ParseSettings
 from depmask.syntax.trees import Tree
 from tests.corpus import samples
 from tests.parsers.toy_parser import ToyParser
@@ -169,3 +171,11 @@ def test_bad_input_is_one_line_that_names_it(content, message, tmp_path, capsys)
     line = refusal(capsys, command(file, tmp_path / "out", "--estimate"))
     assert message in line
     assert str(file) in line
+
+
+@pytest.mark.parametrize(("flags", "does_without_torch"), [([], True), (["--runner=FlinkRunner"], False)])
+def test_a_trial_leaves_out_torch_only_where_the_jobs_workers_would(flags, does_without_torch, tmp_path, monkeypatch):
+    monkeypatch.setattr("depmask.pipelines.parse.estimate.project", lambda work, *_: work)
+    (tmp_path / "a.txt").write_text("It works.", encoding="utf-8")
+    work = estimate_parse(ParseSettings(inputs=[str(tmp_path / "a.txt")], output=str(tmp_path / "out")), flags)
+    assert (work.prepare is not None) == does_without_torch

@@ -21,7 +21,7 @@ def estimate_parse(settings: ParseSettings, beam_flags: Sequence[str] = ()) -> E
     spec = dataclasses.replace(spec, language=language)
     if spec.needs_parser:
         describe_parser(settings.parser, spec.parser_options)
-    work = Work(spec, _load_and_stretch, parse_unit, prepare_worker)
+    work = Work(spec, _load_and_stretch, parse_unit, prepare_worker if runner.is_local else None)
     return project(work, excerpts, count_workers(spec, runner.workers), runner)
 
 

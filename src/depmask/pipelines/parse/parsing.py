@@ -62,7 +62,7 @@ def _kept_documents(spec: ParseSpec, unit: Unit, receipt: ParseReceipt, log: Dro
                 log.add(Drop("document", "no_sentence_kept", place, document.title))
     kept, failed = receipt.lengths.total(), count_failures(log.counts)
     if failed > kept and failed >= _TELLING_FAILURES:
-        last = log.last.get(PARSER_ERROR) or log.last[INVALID_TREE]
+        last = log.last[max(PARSER_ERROR, INVALID_TREE, key=log.counts.sentence.__getitem__)]
         raise UserError(
             f"the {spec.settings.parser} parser failed on {failed} of {failed + kept} sentences of {unit.name}, "
             f"last in {last.place}; check that the model suits the text"

@@ -20,7 +20,7 @@ def choose_runner(workers: int | None, beam_options: Mapping[str, Any], beam_fla
     require_extra("apache_beam", "parse")
     if not (beam_flags or beam_options):
         return Runner(workers)
-    # Importing Beam takes seconds, which a plain local run leaves to its workers.
+    # Importing Beam takes seconds, which a plain local run leaves to its runner's process.
     from depmask.pipelines.runners.beam_options import checked_flags, is_local_run, parsed_flags, requested_workers
 
     flags = checked_flags(beam_options, beam_flags)

@@ -1,5 +1,6 @@
 """Beam's local runner and its workers."""
 
+import contextlib
 import gc
 import logging
 import multiprocessing
@@ -8,6 +9,7 @@ import pickle
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
 from typing import Any
@@ -48,7 +50,8 @@ def _start_workers(count: int, prepare: Callable[[], None] | None) -> None:
 
     def run_worker(environment: dict[str, str]) -> None:
         process, sender = waiting.pop()
-        sender.send(environment)
+        with contextlib.suppress(BrokenPipeError):  # it died as it prepared
+            sender.send(environment)
         process.join()
         if process.exitcode:
             _end_group()
@@ -70,8 +73,13 @@ def _collect_only_new_objects() -> None:
     gc.enable()
 
 
-def _end_group(*_: object) -> None:
+def _end_group() -> None:
     os.killpg(0, signal.SIGKILL)
+
+
+def _fail(error: BaseException | None) -> None:
+    traceback.print_exception(error)
+    _end_group()
 
 
 def _end_with_supervisor() -> None:
@@ -87,11 +95,10 @@ def lead_group() -> None:
     _collect_only_new_objects()
     threading.Thread(target=_end_with_supervisor, daemon=True).start()
     # Beam would wait for ever for a thread of its own that failed.
-    threading.excepthook = _end_group
+    threading.excepthook = lambda failure: _fail(failure.exc_value)
     try:
         pipeline.run().wait_until_finish()
-    except Exception:
-        logging.exception("the runner failed")
-        _end_group()  # Python would wait for the workers before it exits
+    except Exception as error:
+        _fail(error)  # Python would wait for the workers before it exits
     # Everything is on disk, and taking Beam apart would take a second.
     os._exit(0)
