@@ -58,7 +58,7 @@ class WordEncoder(nn.Module):
         self.tokenizer = WordTokenizer(hf_tokenizer, max_length)
         self._can_end_early = config.model_type in BERT_LIKE and not config.chunk_size_feed_forward
         if self._can_end_early:
-            self._layers()[-1].attention.register_forward_hook(_keep_wanted_tokens, with_kwargs=True)
+            model.encoder.layer[-1].attention.register_forward_hook(_keep_wanted_tokens, with_kwargs=True)
 
     @property
     def language(self) -> str | None:
