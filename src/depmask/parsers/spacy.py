@@ -123,10 +123,10 @@ class SpacyParser(Parser):
         with loading(info.model), use_ops("numpy", use_blis=False) if gpu is None else contextlib.nullcontext():
             if gpu is not None:
                 spacy.require_gpu(gpu)
-            self._nlp: Any = spacy.load(options.model or DEFAULT_MODEL, exclude=UNUSED_COMPONENTS)
+            self._nlp = spacy.load(options.model or DEFAULT_MODEL, exclude=UNUSED_COMPONENTS)
         widen_tokenizer_cache(self._nlp)
         if gpu is None and "tok2vec" in self._nlp.pipe_names:
-            embed_each_kind_once(self._nlp.get_pipe("tok2vec").model)
+            embed_each_kind_once(self._nlp.get_pipe("tok2vec").model)  # type: ignore[attr-defined]
         self._by_punctuation = Sentencizer()
         self._binds_guillemets = options.binds_guillemets
         self._precision: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
