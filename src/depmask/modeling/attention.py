@@ -9,12 +9,14 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import AttentionInterface
 
-from depmask.modeling.dropout import dropout
+from depmask.modeling.cpu_attention import CpuAttention
 from depmask.modeling.packing import Buckets, PackedBatch
 from depmask.modeling.private_torch import varlen_attention
 from depmask.modeling.varlen import has_varlen_kernel
 
 PACKED_ATTENTION = "depmask_packed"
+# Past this many tokens, keeping the weights for the backward pass costs too much memory, unless dropout needs them.
+_LONGEST_KEPT = 128
 
 
 @contextlib.contextmanager
@@ -47,42 +49,45 @@ def packed_attention(
 ) -> tuple[Tensor, None]:
     """[1, heads, tokens, size] to [1, tokens, heads, size]. A token sees those nearer than `sliding_window`."""
     query, key, value = (part.squeeze(0).transpose(0, 1).to(value.dtype) for part in (query, key, value))
+    buckets, longest = packed_batch.buckets, packed_batch.buckets.shapes[-1][1]
     if has_varlen_kernel(value, sliding_window):
-        longest, boundaries = packed_batch.buckets.shapes[-1][1], packed_batch.boundaries
         output = varlen_attention(
-            query, key, value, boundaries, longest, scaling=scaling, dropout=dropout, window=sliding_window
+            query, key, value, packed_batch.boundaries, longest, scaling=scaling, dropout=dropout, window=sliding_window
         )
-    elif value.requires_grad and not value.is_cuda and not dropout:
+        return output.unsqueeze(0), None
+    visible = [_visible(is_real, sliding_window) for is_real in buckets.split(buckets.slot_is_real)]
+    if not value.is_cpu or not (dropout or value.requires_grad):
+        output = _bucketed_attention(query, key, value, buckets, visible, scaling, dropout)
+    elif dropout or longest <= _LONGEST_KEPT:
+        output = CpuAttention.apply(query, key, value, buckets, visible, scaling, dropout)
+    else:
         # The backward pass of torch's CPU routine is several times slower in bf16 than in fp32.
         with torch.autocast("cpu", enabled=False):
             parts = query.float(), key.float(), value.float()
-            output = _bucketed_attention(*parts, packed_batch.buckets, scaling, 0, sliding_window).to(value.dtype)
-    else:
-        output = _bucketed_attention(query, key, value, packed_batch.buckets, scaling, dropout, sliding_window)
+            output = _bucketed_attention(*parts, buckets, visible, scaling, 0).to(value.dtype)
     return output.unsqueeze(0), None
 
 
+def _visible(is_real: Tensor, window: int | None) -> Tensor:
+    visible = is_real[:, None, None, :]
+    if not window or is_real.shape[1] <= window:
+        return visible
+    columns = torch.arange(is_real.shape[1], device=is_real.device)
+    # Padding sees the whole sentence: a query with nothing to see would give NaN.
+    return visible & (((columns - columns[:, None]).abs() < window) | ~is_real[:, None, :, None])
+
+
 def _bucketed_attention(
-    query: Tensor, key: Tensor, value: Tensor, buckets: Buckets, scaling: float, rate: float, window: int | None
+    query: Tensor, key: Tensor, value: Tensor, buckets: Buckets, visible: list[Tensor], scaling: float, rate: float
 ) -> Tensor:
     padded = [
         buckets.split(_Gather.apply(part, buckets.slot_tokens, buckets.token_slots, None))
         for part in (query, key, value)
     ]
     outputs = []
-    for is_real, *parts in zip(buckets.split(buckets.slot_is_real), *padded, strict=True):
-        visible = is_real[:, None, None, :]
-        if window and is_real.shape[1] > window:
-            columns = torch.arange(is_real.shape[1], device=is_real.device)
-            # Padding sees the whole sentence: a query with nothing to see would give NaN.
-            visible = visible & (((columns - columns[:, None]).abs() < window) | ~is_real[:, None, :, None])
+    for seen, *parts in zip(visible, *padded, strict=True):
         queries, keys, values = (part.transpose(1, 2) for part in parts)
-        if rate and not value.is_cuda:
-            # With dropout, torch has only a slow fp32 routine for the CPU.
-            bias = torch.where(visible, 0, -torch.inf).to(values.dtype)
-            output = dropout(torch.add(bias, queries @ keys.mT, alpha=scaling).softmax(-1), rate) @ values
-        else:
-            output = F.scaled_dot_product_attention(queries, keys, values, visible, rate, scale=scaling)
+        output = F.scaled_dot_product_attention(queries, keys, values, seen, rate, scale=scaling)
         outputs.append(output.transpose(1, 2).flatten(0, 1))
     return _Gather.apply(torch.cat(outputs), buckets.token_slots, buckets.slot_tokens, buckets.slot_is_real)
 
