@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -15,6 +16,7 @@ from depmask.modeling.tokenization import EncodedSentence
 
 # Matrix kernels are built and cached by shape, so a short filler sentence rounds the row's length.
 _LENGTH_MULTIPLE = 16
+_HEAD_ROWS_MULTIPLE = 64
 
 
 class TensorRecord:
@@ -101,6 +103,11 @@ def pack_flat(ids: NDArray[Any], tokens: Indices, anchors: NDArray[Any], rows: I
         word_mask=torch.from_numpy(word_mask),
         real_tokens=len(ids),
     )
+
+
+def with_filler_rows(rows: Tensor, value: int = 0) -> Tensor:
+    """For a head's input. On a CPU, building a bf16 kernel for a new shape takes longer than a head's product."""
+    return F.pad(rows, (0, 0) * (rows.ndim - 1) + (0, -len(rows) % _HEAD_ROWS_MULTIPLE), value=value)
 
 
 def filler_for(values: NDArray[Any]) -> Indices:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from depmask.modeling.dependency_model import DependencyModel
-from depmask.modeling.packing import PackedBatch, pack
+from depmask.modeling.packing import PackedBatch, pack, with_filler_rows
 from depmask.modeling.precision import float_type, quantize_if_wanted
 from depmask.modeling.scorers import candidate_pairs
 from depmask.settings import PredictionPrecision
@@ -41,7 +41,7 @@ def parse_batch(model: DependencyModel, sentences: Sequence[Sequence[str]]) -> l
         return [None] * len(sentences)
     batch = pack(fitting).to(next(model.heads.parameters()).device)
     lengths = [len(sentence.anchors) - 1 for sentence in fitting]
-    vectors = model.encoder(batch)
+    vectors = with_filler_rows(model.encoder(batch))
     scores = model.scorers[0].connections(vectors, batch.word_rows)
     scores = scores.masked_fill_(~candidate_pairs(batch.word_mask, 1), -torch.inf)[:, 1:]
     heads = _decode(scores, lengths)

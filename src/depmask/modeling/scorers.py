@@ -13,7 +13,7 @@ class Scorer(nn.Module):
     def connections(self, vectors: Tensor, word_rows: Tensor) -> Tensor:
         """fp32 [sentences, i, j]"""
         of_i, of_j = (F.embedding(word_rows, side) for side in self.connection_sides(vectors))
-        return (of_i @ of_j.mT).float()
+        return pair_products(of_i, of_j)
 
     def connection_sides(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
         raise NotImplementedError
@@ -64,6 +64,14 @@ class BiaffineScorer(Scorer):
 
 
 SCORERS = {"bilinear": BilinearScorer, "biaffine": BiaffineScorer}
+
+
+def pair_products(of_i: Tensor, of_j: Tensor) -> Tensor:
+    """fp32 [sentences, i, j]. A CPU would take longer to build a bf16 kernel for each shape than to do without."""
+    if not of_i.is_cpu:
+        return (of_i @ of_j.mT).float()
+    with torch.autocast("cpu", enabled=False):
+        return of_i.float() @ of_j.float().mT
 
 
 def candidate_pairs(word_mask: Tensor, order: int) -> Tensor:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from depmask.modeling.dependency_model import DependencyModel, HeadsConfig
 from depmask.modeling.encoder import WordEncoder
+from depmask.modeling.packing import with_filler_rows
 from depmask.pretrain.data.batches import Batch, Batcher
 from depmask.pretrain.objectives import objective_class
 from depmask.pretrain.objectives.base import Objective
@@ -29,7 +30,7 @@ class PretrainingModel(DependencyModel):
 
     def forward(self, batch: Batch, tally: bool = False) -> dict[str, Tensor]:
         """The losses that `batch.terms` names; with `tally`, also the objectives' counts."""
-        vectors = self.encoder(batch.packed)
+        vectors = with_filler_rows(self.encoder(batch.packed))
         sums: dict[str, Tensor] = {}
         for objective, targets in zip(self.objectives, batch.targets, strict=True):
             sums |= objective(vectors, targets, tally)

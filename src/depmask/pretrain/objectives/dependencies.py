@@ -12,7 +12,7 @@ from torch import Tensor
 
 from depmask.modeling.packing import Buckets, TensorRecord, bucket_by_length
 from depmask.modeling.ragged import Indices, from_column, offsets, to_column
-from depmask.modeling.scorers import Scorer, candidate_pairs
+from depmask.modeling.scorers import Scorer, candidate_pairs, pair_products
 from depmask.pretrain.data.sentences import order_columns, tuple_rows
 from depmask.pretrain.objectives.base import Objective, Targets, Words
 
@@ -142,6 +142,6 @@ def _connection_scores(scorer: Scorer, vectors: Tensor, buckets: Buckets, candid
         buckets.split(F.embedding(buckets.slot_tokens, side)) for side in scorer.connection_sides(vectors)
     )
     return [
-        (of_i @ of_j.mT).float().masked_fill(~mask, _IMPOSSIBLE)
+        pair_products(of_i, of_j).masked_fill(~mask, _IMPOSSIBLE)
         for of_i, of_j, mask in zip(sides_i, sides_j, candidates, strict=True)
     ]

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from depmask.errors import UserError
-from depmask.modeling.packing import TensorRecord
+from depmask.modeling.packing import TensorRecord, with_filler_rows
 from depmask.modeling.ragged import Indices, from_column, offsets, to_column
 from depmask.modeling.tokenization import WordTokenizer
 from depmask.pretrain.data.sentences import numbered
@@ -42,6 +42,9 @@ _NO_CLASS = -1
 class Labelled(TensorRecord):
     rows: Tensor
     classes: Tensor
+
+    def with_filler(self) -> "Labelled":
+        return Labelled(with_filler_rows(self.rows), with_filler_rows(self.classes, _NO_CLASS))
 
 
 @dataclass(frozen=True)
@@ -145,19 +148,21 @@ class Paths(Objective):
 
     def forward(self, vectors: Tensor, targets: PathBatch, tally: bool) -> dict[str, Tensor]:
         of_first, of_second = self.pair_halves(vectors).chunk(2, dim=1)
-        pairs = F.gelu(F.embedding(targets.pairs[0], of_first) + F.embedding(targets.pairs[1], of_second))
+        firsts, seconds = map(with_filler_rows, targets.pairs)
+        pairs = F.gelu(F.embedding(firsts, of_first) + F.embedding(seconds, of_second))
         embeddings = self._embed(self._word_ids)
         classes = F.normalize(embeddings - embeddings.mean(0), dim=1).to(embeddings.dtype)
-        path_words = self.path_words(pairs).unflatten(1, (2, -1)).flatten(0, 1).index_select(0, targets.words.rows)
-        hidden_words = self.hidden_words(vectors.index_select(0, targets.hidden.rows))
+        shapes, words, hidden = parts = [part.with_filler() for part in _parts(targets).values()]
+        path_words = self.path_words(pairs).unflatten(1, (2, -1)).flatten(0, 1).index_select(0, words.rows)
+        hidden_words = self.hidden_words(vectors.index_select(0, hidden.rows))
         scores = [
-            self.shapes(pairs.index_select(0, targets.shapes.rows)),
+            self.shapes(pairs.index_select(0, shapes.rows)),
             F.linear(path_words, classes, self.word_biases[0]),
             F.linear(hidden_words, classes, self.word_biases[1]),
         ]
         sums = {}
-        for (name, true), its_scores in zip(_parts(targets).items(), scores, strict=True):
-            sums[name] = F.cross_entropy(its_scores.float(), true.classes, reduction="sum")
+        for name, true, its_scores in zip(_LOSSES, parts, scores, strict=True):
+            sums[name] = F.cross_entropy(its_scores.float(), true.classes, ignore_index=_NO_CLASS, reduction="sum")
             if tally:
                 sums[f"{name}.right"] = (its_scores.argmax(1) == true.classes).sum().float()
         sums["path_word"] = 2 * sums["path_word"]  # the first word's mean and the last word's
