@@ -65,3 +65,17 @@ def test_dropout_changes_the_output_but_not_its_mean():
     output = attend([query, key, torch.ones_like(value)], batch, dropout=0.3)
     assert output.std() > 0.1
     assert output.mean().item() == pytest.approx(1, abs=0.02)
+
+
+def test_a_long_sentence_compiles_nothing_anew_after_attention():
+    graphs = []
+    torch.compiler.reset()
+
+    @torch.compile(dynamic=True, backend=lambda graph, _: graphs.append(graph) or graph.forward)
+    def layer(inputs, batch):
+        return attend(inputs, batch).flatten(2).tanh()
+
+    for lengths in ([9, 20, 7], [9, 140, 7]):
+        batch = batch_of(lengths)
+        layer(random_inputs(batch), batch)
+    assert len(graphs) == 1

@@ -56,7 +56,8 @@ def packed_attention(
         )
         return output.unsqueeze(0), None
     visible = [_visible(is_real, sliding_window) for is_real in buckets.split(buckets.slot_is_real)]
-    if not value.is_cpu or not (dropout or value.requires_grad):
+    trains_on_cpu = value.is_cpu and (dropout > 0 or value.requires_grad)
+    if not trains_on_cpu:
         output = _bucketed_attention(query, key, value, buckets, visible, scaling, dropout)
     elif dropout or longest <= _LONGEST_KEPT:
         output = CpuAttention.apply(query, key, value, buckets, visible, scaling, dropout)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
@@ -39,7 +40,7 @@ class CpuAttention(torch.autograd.Function):
                 whole = scores.softmax(-1).flatten(0, 1)
                 kept = dropout(whole, rate)
                 torch.bmm(kept, v, out=output)
-                weights += [whole, kept]
+                weights += [whole, kept]  # before dropout and after
         context.layout, context.scaling = layout, scaling
         context.save_for_backward(queries, keys, values, *weights)
         return layout.scatter(outputs.to(value.dtype))
@@ -56,6 +57,7 @@ class CpuAttention(torch.autograd.Function):
             for whole, kept, part in zip(weights[::2], weights[1::2], parts, strict=True):
                 q, k, v, of_output, of_q, of_k, of_v = part
                 torch.bmm(kept.mT, of_output, out=of_v)
+                # Through dropout and the softmax: kept * g - whole * sum(kept * g).
                 of_scores = torch.bmm(of_output, v.mT).mul_(kept)
                 of_scores.addcmul_(whole, of_scores.sum(-1, keepdim=True), value=-1)
                 of_q.baddbmm_(of_scores, k, beta=0, alpha=context.scaling)
@@ -82,7 +84,8 @@ class _Layout:
         return tokens.flatten(0, 1).index_select(0, self._sources).float()
 
     def scatter(self, rows: Tensor) -> Tensor:
-        return rows.index_select(0, self._places).unflatten(0, (-1, self._heads))
+        # Not a view of a matrix, for which a compiled layer would be compiled again.
+        return F.embedding(self._places.view(-1, self._heads), rows)
 
     def split(self, *tensors: Tensor) -> Iterator[list[Tensor]]:
         """For each bucket, its [sentences * heads, length, size] of each tensor."""

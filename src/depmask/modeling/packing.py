@@ -16,7 +16,6 @@ from depmask.modeling.tokenization import EncodedSentence
 
 # Matrix kernels are built and cached by shape, so a short filler sentence rounds the row's length.
 _LENGTH_MULTIPLE = 16
-_HEAD_ROWS_MULTIPLE = 64
 
 
 class TensorRecord:
@@ -105,9 +104,11 @@ def pack_flat(ids: NDArray[Any], tokens: Indices, anchors: NDArray[Any], rows: I
     )
 
 
-def with_filler_rows(rows: Tensor, value: int = 0) -> Tensor:
-    """For a head's input. On a CPU, building a bf16 kernel for a new shape takes longer than a head's product."""
-    return F.pad(rows, (0, 0) * (rows.ndim - 1) + (0, -len(rows) % _HEAD_ROWS_MULTIPLE), value=value)
+def with_filler_rows(rows: Tensor, value: int = 0, multiple: int = 64) -> Tensor:
+    """Rounds their number on a CPU, where a bf16 kernel for a new shape takes longer to build than to run."""
+    if not rows.is_cpu:
+        return rows
+    return F.pad(rows, (0, 0) * (rows.ndim - 1) + (0, -len(rows) % multiple), value=value)
 
 
 def filler_for(values: NDArray[Any]) -> Indices:

@@ -74,7 +74,7 @@ class Objective(nn.Module, ABC):
         """Each loss, summed over its terms; with `tally`, also the counts that `scores` needs.
 
         Losses named `a.x` and `a.y` are logged together, as `a_loss`. Every parameter must be used, even with no
-        target, and nothing may be read back from the device.
+        target, and nothing may be read back from the device. `vectors` may end in filler rows, which belong to no word.
         """
 
     @abstractmethod

@@ -152,16 +152,16 @@ class Paths(Objective):
         pairs = F.gelu(F.embedding(firsts, of_first) + F.embedding(seconds, of_second))
         embeddings = self._embed(self._word_ids)
         classes = F.normalize(embeddings - embeddings.mean(0), dim=1).to(embeddings.dtype)
-        shapes, words, hidden = parts = [part.with_filler() for part in _parts(targets).values()]
-        path_words = self.path_words(pairs).unflatten(1, (2, -1)).flatten(0, 1).index_select(0, words.rows)
-        hidden_words = self.hidden_words(vectors.index_select(0, hidden.rows))
+        parts = {name: part.with_filler() for name, part in _parts(targets).items()}
+        path_words = self.path_words(pairs).unflatten(1, (2, -1)).flatten(0, 1).index_select(0, parts["path_word"].rows)
+        hidden_words = self.hidden_words(vectors.index_select(0, parts["hidden_word"].rows))
         scores = [
-            self.shapes(pairs.index_select(0, shapes.rows)),
+            self.shapes(pairs.index_select(0, parts["path_shape"].rows)),
             F.linear(path_words, classes, self.word_biases[0]),
             F.linear(hidden_words, classes, self.word_biases[1]),
         ]
         sums = {}
-        for name, true, its_scores in zip(_LOSSES, parts, scores, strict=True):
+        for (name, true), its_scores in zip(parts.items(), scores, strict=True):
             sums[name] = F.cross_entropy(its_scores.float(), true.classes, ignore_index=_NO_CLASS, reduction="sum")
             if tally:
                 sums[f"{name}.right"] = (its_scores.argmax(1) == true.classes).sum().float()
