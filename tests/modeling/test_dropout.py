@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from depmask.modeling import attention
+from depmask.modeling import cpu_attention
 from depmask.modeling.dropout import dropout
 from depmask.modeling.encoder import WordEncoder
 from depmask.modeling.packing import pack
@@ -33,5 +33,5 @@ def test_attention_with_dropout_is_the_same_attention(tiny_encoder, monkeypatch)
     for layer in encoder.model.encoder.layer:
         layer.attention.self.dropout.p = 0.5
     assert not torch.allclose(encoder(batch), expected, atol=1e-3)
-    monkeypatch.setattr(attention, "dropout", lambda weights, rate: weights)
+    monkeypatch.setattr(cpu_attention, "dropout", lambda weights, rate: weights)
     torch.testing.assert_close(encoder(batch), expected)

@@ -86,16 +86,22 @@ def test_gradients_in_bf16_point_where_those_in_fp32_do(folder):
     assert F.cosine_similarity(gradient(torch.bfloat16), gradient(torch.float32), dim=0) > 0.999
 
 
+@pytest.mark.parametrize("longest_kept", [1, 999])
 @pytest.mark.parametrize(("trains", "dtype"), [(True, torch.float32), (False, torch.bfloat16)])
-def test_a_cpu_attends_in_bf16_only_where_no_gradient_is_wanted(tiny_encoder, monkeypatch, trains, dtype):
-    attend, dtypes = F.scaled_dot_product_attention, set()
+def test_a_cpu_attends_in_bf16_only_where_no_gradient_is_wanted(tiny_encoder, monkeypatch, trains, dtype, longest_kept):
+    dtypes = set()
 
-    def watched(*parts, **options):
-        output = attend(*parts, **options)
-        dtypes.add(output.dtype)
-        return output
+    def watched(function):
+        def call(*parts, **options):
+            output = function(*parts, **options)
+            dtypes.add(output.dtype)
+            return output
 
-    monkeypatch.setattr(F, "scaled_dot_product_attention", watched)
+        return call
+
+    monkeypatch.setattr("depmask.modeling.attention._LONGEST_KEPT", longest_kept)
+    monkeypatch.setattr(F, "scaled_dot_product_attention", watched(F.scaled_dot_product_attention))
+    monkeypatch.setattr(torch, "bmm", watched(torch.bmm))
     with torch.autocast("cpu", torch.bfloat16), torch.set_grad_enabled(trains):
         packed_vectors(WordEncoder.load(str(tiny_encoder), dropout=0), SENTENCES)
     assert dtypes == {dtype}
