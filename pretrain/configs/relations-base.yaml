@@ -1,4 +1,4 @@
-# Path prediction on BERT-base, for relation extraction from few labels. About 15 minutes on one CPU core with bf16.
+# Path prediction on BERT-base, for relation extraction from few labels. About 20 minutes on one CPU core with bf16.
 # MiniLM gained from four times as many steps, so with a GPU, try more.
 encoder: google-bert/bert-base-cased
 objective: paths

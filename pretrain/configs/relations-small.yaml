@@ -1,4 +1,4 @@
-# Path prediction on MiniLM, for relation extraction from few labels. Ten minutes on one CPU core with bf16.
+# Path prediction on MiniLM, for relation extraction from few labels. About 15 minutes on one CPU core with bf16.
 encoder: sentence-transformers/all-MiniLM-L6-v2
 objective: paths
 freeze_embeddings: true
