@@ -1,12 +1,16 @@
 """The workers of a local run."""
 
+import ctypes
 import importlib
 import json
 import os
+import signal
+import socket
 import sys
 from functools import partial
 from pathlib import Path
 
+import psutil
 import pytest
 
 from depmask.errors import UserError
@@ -71,10 +75,31 @@ def die():
     os._exit(9)
 
 
+def hang_up_and_die():
+    """A killed process's sockets close before it counts as dead. This widens that gap."""
+    for connection in psutil.Process().net_connections():
+        if connection.status == psutil.CONN_ESTABLISHED:
+            socket.socket(fileno=os.dup(connection.fd)).shutdown(socket.SHUT_RDWR)
+    ctypes.PyDLL(None).usleep(300_000)  # holds the GIL, so that the worker's own threads notice nothing
+    signal.raise_signal(signal.SIGKILL)
+
+
+def log_a_traceback_and_die():
+    os.write(2, b"Traceback (most recent call last):\nValueError: a library went on after this\n")
+    signal.raise_signal(signal.SIGKILL)
+
+
 @pytest.mark.timeout(120)
 @pytest.mark.parametrize(
     ("step", "prepare", "message"),
-    [(fail, None, "mend this"), (int, fail, "mend this"), (die, None, "was killed"), (int, die, "was killed")],
+    [
+        (fail, None, "mend this"),
+        (int, fail, "mend this"),
+        (die, None, "was killed"),
+        (int, die, "was killed"),
+        (hang_up_and_die, None, "was killed"),
+        (log_a_traceback_and_die, None, "was killed"),
+    ],
 )
 def test_a_worker_that_fails_or_dies_at_any_time_ends_the_run(step, prepare, message):
     with pytest.raises(UserError, match=message):

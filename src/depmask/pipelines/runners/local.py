@@ -9,6 +9,7 @@ import pickle
 import signal
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
@@ -24,6 +25,8 @@ from depmask.pipelines.runners.beam_private import start_workers_with
 from depmask.pipelines.runners.graph import Graph
 from depmask.pipelines.runners.scratch import Scratch
 
+_SECONDS_TO_DIE = 2
+
 
 def build_pipeline(graph: Graph, beam_flags: Sequence[str], workers: int, scratch: Scratch) -> beam.Pipeline:
     # Beam would log each failure's traceback, and the command reports it in one line.
@@ -36,7 +39,7 @@ def build_pipeline(graph: Graph, beam_flags: Sequence[str], workers: int, scratc
     return pipeline
 
 
-def _start_workers(count: int, prepare: Callable[[], None] | None) -> None:
+def _start_workers(count: int, prepare: Callable[[], None] | None, scratch: Scratch) -> None:
     """Forked, so that none imports Beam again. That must come before gRPC or any thread has started."""
     # A fork breaks macOS's system libraries, and CUDA once torch has touched it.
     can_fork = sys.platform == "linux" and "torch" not in sys.modules
@@ -53,6 +56,8 @@ def _start_workers(count: int, prepare: Callable[[], None] | None) -> None:
         with contextlib.suppress(BrokenPipeError):  # it died as it prepared
             sender.send(environment)
         process.join()
+        if process.exitcode < 0:
+            scratch.killed.touch()
         if process.exitcode:
             _end_group()
 
@@ -78,6 +83,8 @@ def _end_group() -> None:
 
 
 def _fail(error: BaseException | None) -> None:
+    # A dying worker's sockets close first, so this may be only Beam's lost connection. Its thread then ends the group.
+    time.sleep(_SECONDS_TO_DIE)
     traceback.print_exception(error)
     _end_group()
 
@@ -91,7 +98,7 @@ def lead_group() -> None:
     """The head of the process group that `supervisor` watches."""
     graph, beam_flags, workers, scratch = pickle.load(sys.stdin.buffer)
     pipeline = build_pipeline(graph, beam_flags, workers, scratch)
-    _start_workers(workers, graph.prepare_worker)
+    _start_workers(workers, graph.prepare_worker, scratch)
     _collect_only_new_objects()
     threading.Thread(target=_end_with_supervisor, daemon=True).start()
     # Beam would wait for ever for a thread of its own that failed.

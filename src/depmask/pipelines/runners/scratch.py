@@ -21,6 +21,11 @@ class Scratch:
         return self.folder / "success"
 
     @property
+    def killed(self) -> Path:
+        """Made when a signal has ended a worker. Whatever the log holds is then not the cause."""
+        return self.folder / "killed"
+
+    @property
     def log(self) -> Path:
         return self.folder / "log"
 

@@ -72,7 +72,7 @@ def _run_supervised(arguments: tuple[object, ...], scratch: Scratch) -> None:
                 os.killpg(runner.pid, signal.SIGKILL)
     if runner.returncode and not scratch.success.exists():
         report = scratch.log.read_text(encoding="utf-8", errors="replace")
-        if "Traceback" in report:
+        if "Traceback" in report and not scratch.killed.exists():
             raise worker_exception(report)
         raise UserError(
             "a worker was killed, perhaps for lack of memory; finished shards are kept, "
