@@ -19,9 +19,10 @@ from torch.utils.checkpoint import checkpoint
 from depmask import storage
 from depmask.errors import UserError, first_line
 from depmask.modeling import hugging_face
+from depmask.modeling.architectures import BERT_LIKE, PACKABLE, POSITIONS_FOLLOW_PADDING_ID
 from depmask.modeling.attention import PACKED_ATTENTION, without_cudnn_attention
 from depmask.modeling.dropout import use_quick_dropout
-from depmask.modeling.int8 import BERT_LIKE, Int8Layers
+from depmask.modeling.int8 import Int8Layers
 from depmask.modeling.packing import PackedBatch
 from depmask.modeling.tokenization import WordTokenizer
 from depmask.modeling.vetting import require_no_links_out
@@ -33,9 +34,6 @@ ENCODER_FILES = [
     f"{ENCODER_FOLDER}/{name}"
     for name in ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
 ]
-# Architectures whose packed vectors are tested to equal their padded ones.
-PACKABLE = ("bert", "electra", "modernbert", "roberta", "xlm-roberta")
-_POSITIONS_FOLLOW_PADDING_ID = ("roberta", "xlm-roberta", "camembert", "mpnet")
 _LENGTH_WITHOUT_POSITION_TABLE = 512
 
 
@@ -52,7 +50,7 @@ class WordEncoder(nn.Module):
         self.hidden_size: int = config.hidden_size
         self.int8_layers: Int8Layers | None = None
         self.packs = config.model_type in PACKABLE
-        self._first_position = config.pad_token_id + 1 if config.model_type in _POSITIONS_FOLLOW_PADDING_ID else 0
+        self._first_position = config.pad_token_id + 1 if config.model_type in POSITIONS_FOLLOW_PADDING_ID else 0
         positions = getattr(config, "max_position_embeddings", -1)
         max_length = positions - self._first_position if positions > 0 else _LENGTH_WITHOUT_POSITION_TABLE
         self.tokenizer = WordTokenizer(hf_tokenizer, max_length)

@@ -16,7 +16,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-BERT_LIKE = ("bert", "electra", "roberta", "xlm-roberta")
+from depmask.modeling.architectures import BERT_LIKE
+
 # Without VNNI, a CPU adds pairs of products in 16 bits, which weights of all 8 bits would overflow.
 _LARGEST_WEIGHT = 63
 _RUNTIMES_OWN = "com.microsoft"

@@ -86,7 +86,7 @@ def pack(sentences: Sequence[EncodedSentence]) -> PackedBatch:
 
 def pack_flat(ids: NDArray[Any], tokens: Indices, anchors: NDArray[Any], rows: Indices) -> PackedBatch:
     """`pack` for sentences that are joined already. `tokens` and `rows` count each one's `ids` and `anchors`."""
-    filler = filler_for(ids)
+    filler = np.full(_LENGTH_MULTIPLE - len(ids) % _LENGTH_MULTIPLE, ids[0], dtype=np.int64)
     lengths = np.append(tokens, len(filler))
     boundaries = offsets(lengths)
     word_mask = np.arange(rows.max()) < rows[:, None]
@@ -109,11 +109,6 @@ def with_filler_rows(rows: Tensor, value: int = 0, multiple: int = 64) -> Tensor
     if not rows.is_cpu:
         return rows
     return F.pad(rows, (0, 0) * (rows.ndim - 1) + (0, -len(rows) % multiple), value=value)
-
-
-def filler_for(values: NDArray[Any]) -> Indices:
-    """Copies of the first value, at least one, that round the length."""
-    return np.full(_LENGTH_MULTIPLE - len(values) % _LENGTH_MULTIPLE, values[0], dtype=np.int64)
 
 
 def bucket_by_length(lengths: Indices, most_buckets: int = 64) -> Buckets:

@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 
 from depmask.modeling.encoder import ENCODER_FOLDER, WordEncoder
-from depmask.modeling.packing import filler_for, pack
+from depmask.modeling.packing import pack, with_filler_rows
 from depmask.modeling.ragged import flatten
 from depmask.relations.settings import PREDICTION_BATCH
 
@@ -45,7 +45,7 @@ class EncoderVectors(nn.Module):
             vectors = self.encoder(batch.to(self._device))
         else:
             wanted, rows = _only(rows, read)
-            vectors = self.encoder.rows(batch.to(self._device), wanted.to(self._device))
+            vectors = self.encoder.rows(batch.to(self._device), with_filler_rows(wanted.to(self._device), multiple=16))
         vectors = F.embedding(rows.to(self._device), vectors)
         # `remember` keeps a frozen encoder's vectors in the compute type. Predicting must round them alike.
         return vectors.to(self._dtype) if self._frozen else vectors
@@ -82,4 +82,4 @@ def _only(rows: Tensor, read: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
     wanted, places = np.unique(rows.numpy()[cells], return_inverse=True)
     table = np.zeros_like(rows.numpy())
     table[cells] = places
-    return torch.from_numpy(np.append(wanted, filler_for(wanted))), torch.from_numpy(table)
+    return torch.from_numpy(wanted), torch.from_numpy(table)
