@@ -9,7 +9,7 @@ seeds: [0]
 corpus: ${corpus}
 pretrain:  # pretrain/configs/relations-base.yaml
   {freeze_embeddings: true, average_with_start: 0.4, dropout: 0, learning_rate: 1e-4, head_learning_rate: 2e-3, held_out: 100}
-finetune: {epochs: 3, batch_size: 32, learning_rate: 6e-5}
+finetune: {mentions: markers, epochs: 6, keep_epoch: last, batch_size: 32, learning_rate: 8e-5, layer_decay: 0.9}
 
 datasets:
   SemEval: {train: "${semeval}/TRAIN_FILE.TXT", test: "${semeval}/TEST_FILE_FULL.TXT", dev_fraction: 0.025}

@@ -36,10 +36,10 @@ def checkpoints(folder):
     return sorted((folder / "model").glob("relation-checkpoint-*"))
 
 
-@pytest.mark.parametrize("head", ["biaffine", "ceon-lstm"])
-def test_a_run_stopped_within_and_between_epochs_ends_as_an_unbroken_one(head, tiny_encoder, tmp_path):
-    train_toy(tmp_path, tiny_encoder, **RUN | {"head": head, "output": str(tmp_path / "whole")})
-    stops = [stopped_after(steps, tmp_path, tiny_encoder, head=head) for steps in (2, 3, 6, 4)]
+@pytest.mark.parametrize("settings", [{}, {"head": "ceon-lstm"}, {"layer_decay": 0.5, "keep_epoch": "last"}], ids=str)
+def test_a_run_stopped_within_and_between_epochs_ends_as_an_unbroken_one(settings, tiny_encoder, tmp_path):
+    train_toy(tmp_path, tiny_encoder, **RUN | settings | {"output": str(tmp_path / "whole")})
+    stops = [stopped_after(steps, tmp_path, tiny_encoder, **settings) for steps in (2, 3, 6, 4)]
     assert stops == [True, True, True, False]
     assert files(tmp_path / "model") == files(tmp_path / "whole")
     assert not checkpoints(tmp_path)

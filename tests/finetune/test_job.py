@@ -102,7 +102,8 @@ def test_a_frozen_encoder_reads_each_sentence_once(tiny_encoder, tmp_path, monke
     assert sum(seen) == len(toy_records())
 
 
-def test_the_best_epoch_on_dev_is_the_one_saved(tiny_encoder, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("asked", "epoch"), [({}, 2), ({"keep_epoch": "last"}, 3)])
+def test_the_best_epoch_on_dev_is_saved_unless_the_last_is_asked_for(asked, epoch, tiny_encoder, tmp_path, monkeypatch):
     weights, scores, train = [], iter([10.0, 30.0, 20.0]), job.train
 
     def scripted(model, lessons, step_size, _, *rest):
@@ -111,9 +112,24 @@ def test_the_best_epoch_on_dev_is_the_one_saved(tiny_encoder, tmp_path, monkeypa
         )
 
     monkeypatch.setattr(job, "train", scripted)
-    assert train_toy(tmp_path, tiny_encoder, epochs=3)["best_epoch"] == 2
+    assert train_toy(tmp_path, tiny_encoder, epochs=3, **asked)["best_epoch"] == epoch
     saved = safetensors.torch.load_file(tmp_path / "model/head.safetensors")["weight"]
-    assert [torch.equal(saved, each) for each in weights] == [False, True, False]
+    assert [torch.equal(saved, each) for each in weights] == [number == epoch for number in (1, 2, 3)]
+
+
+def test_each_layer_down_takes_a_smaller_step(tiny_encoder, tmp_path):
+    """AdamW's first step moves a weight by its whole rate, whatever the gradient's size."""
+    one_step = {"epochs": 1, "batch_size": 1000, "weight_decay": 0.0, "head": "span-pair", "precision": "fp32"}
+    train_toy(tmp_path, tiny_encoder, learning_rate=0.01, layer_decay=0.5, **one_step)
+    before, after = (
+        safetensors.torch.load_file(Path(folder, "model.safetensors"))
+        for folder in (tiny_encoder, tmp_path / "model/encoder")
+    )
+    moved = [
+        max((after[name] - before[name]).abs().max().item() for name in after if name.startswith(part))
+        for part in ("embeddings.", "encoder.layer.0.", "encoder.layer.1.")
+    ]
+    assert moved == pytest.approx([0.0025, 0.005, 0.01], rel=1e-3)
 
 
 def test_a_long_example_is_reported_and_one_past_scoring_counts_as_wrong(tiny_encoder, tmp_path, caplog):

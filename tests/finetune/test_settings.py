@@ -23,6 +23,8 @@ def test_a_config_sets_the_benchmark_and_head_that_its_name_says(config):
         ("--head lstm", "choose from biaffine, gcn"),
         ("--format xml", "choose from auto, jsonl"),
         ("--epochs 0", "--epochs is 0"),
+        ("--layer-decay 0", "--layer-decay is 0.0"),
+        ("--layer-decay 80", "above 0 and up to 1"),
         ("--dev-fraction 10", "give a fraction"),
         ("--no-path-similarity", "give --head ceon-lstm"),
         ("--head sp-ceon-lstm --no-path-similarity", "has no path similarity"),

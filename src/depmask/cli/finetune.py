@@ -15,5 +15,6 @@ def main(argv: Sequence[str]) -> None:
 
     metrics = finetune(settings, dataset)
     part = "test" if "test" in metrics else "dev"
-    print(f"{part} scores of epoch {metrics['best_epoch']}, the best on dev ({metrics['data_format']} data):")
+    kept = "the best on dev" if settings.keep_epoch == "best" else "the last"
+    print(f"{part} scores of epoch {metrics['best_epoch']}, {kept} ({metrics['data_format']} data):")
     print(format_scores(metrics[part]))

@@ -88,12 +88,14 @@ class FinetuneSettings:
         "by default 5; 20 on frozen vectors; up to 30 to reach 300 steps, or 2,000 for documents",
         section="training",
     )
+    keep_epoch: Literal["best", "last"] = setting("best", "the best on dev; or the last, if dev is too small to tell")
     batch_size: int = setting(32, "examples a step; of documents, a quarter as many sentences with all their pairs")
     learning_rate: float | None = setting(
         None,
         "by default 5e-5, but 2e-4 for an encoder narrower than 512; 4e-4 with --random-init; 1e-3 on frozen vectors",
     )
     head_learning_rate: float | None = setting(None, "by default 5e-4; --learning-rate if higher, or if frozen")
+    layer_decay: float = setting(1.0, "each layer of the encoder learns at this part of the rate of the one above")
     warmup: float = setting(0.1, "the part of all steps in which the rate rises; it then falls to 0")
     weight_decay: float = setting(0.01, "AdamW's, on matrices only")
     dropout: float | None = setting(None, "the encoder's; by default its own")
@@ -112,6 +114,8 @@ class FinetuneSettings:
         require_at_least(0, self, "learning_rate", "head_learning_rate", "weight_decay", "seed", "split_seed")
         require_at_least(0, self, "consistency_weight", "path_weight", "checkpoint_minutes")
         require_fraction(self, "dev_fraction", "test_fraction", "warmup", "dropout", "head_dropout")
+        if not 0 < self.layer_decay <= 1:
+            raise UserError(f"--layer-decay is {self.layer_decay}; give a number above 0 and up to 1, such as 0.8")
         if self.from_model and (self.encoder or self.vectors or self.random_init):
             raise UserError("--from-model brings its own encoder; drop --encoder, --vectors and --random-init")
         if self.vectors and (self.encoder or self.random_init or self.freeze_encoder is False):

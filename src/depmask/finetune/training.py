@@ -1,4 +1,4 @@
-"""The training loop, which leaves the model at its best epoch on dev."""
+"""The training loop, which leaves the model at the epoch that is to be kept."""
 
 import contextlib
 import dataclasses
@@ -17,7 +17,7 @@ from depmask.finetune.checkpoint import Checkpoint, Progress
 from depmask.finetune.lessons import Lesson, loss_of
 from depmask.finetune.settings import FinetuneSettings
 from depmask.relations.model.relation_model import RelationModel
-from depmask.training.optimizer import adamw, learning_rate_factor, set_rates, trained_parameters
+from depmask.training.optimizer import adamw, learning_rate_factor, rates_by_layer, set_rates, trained_parameters
 from depmask.training.signals import StopSignals
 from depmask.training.update import Update
 
@@ -71,9 +71,9 @@ def train(
     checkpoint: Checkpoint,
 ) -> Progress:
     """`settings` have been through `with_schedule`. On SIGTERM or Ctrl-C, it saves and exits with 128 + the signal."""
-    vectors = model.vectors.parameters(), settings.learning_rate
-    head = model.head_parameters(), settings.head_learning_rate
-    optimizer = adamw([vectors, head], settings.weight_decay)
+    assert settings.learning_rate is not None
+    vectors = rates_by_layer(model.vectors, settings.learning_rate, settings.layer_decay)
+    optimizer = adamw([*vectors, (model.head_parameters(), settings.head_learning_rate)], settings.weight_decay)
     trained, update = trained_parameters(optimizer), Update(model, optimizer, max_norm=1.0)
     progress, best_weights = checkpoint.restore(optimizer)
     order, shuffler, signals = list(lessons), random.Random(settings.seed), StopSignals()
@@ -97,7 +97,7 @@ def train(
             history = [*progress.history, {"epoch": epoch, "loss": loss, "dev_f1": f1}]
             progress = Progress(history, best_epoch=progress.best_epoch)
             # Of equally good epochs the later wins: a small dev set ties often, and early ties are underfitted.
-            if f1 >= max(row["dev_f1"] for row in history):
+            if settings.keep_epoch == "last" or f1 >= max(row["dev_f1"] for row in history):
                 progress.best_epoch, best_weights = epoch, [each.detach().to("cpu", copy=True) for each in trained]
             if epoch == settings.epochs:
                 checkpoint.save_trained(progress, best_weights)

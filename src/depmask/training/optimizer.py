@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
@@ -17,6 +17,22 @@ def adamw(parts: Sequence[tuple[Iterable[Tensor], float | None]], weight_decay: 
         groups.append({"params": [p for p in trained if p.ndim > 1], "peak_lr": rate, "weight_decay": weight_decay})
         groups.append({"params": [p for p in trained if p.ndim <= 1], "peak_lr": rate, "weight_decay": 0.0})
     return AdamW([group for group in groups if group["params"]], fused=True)
+
+
+def rates_by_layer(module: nn.Module, rate: float, decay: float) -> list[tuple[list[Tensor], float]]:
+    """Parts for `adamw`: the top layer has `rate`, and each one below `decay` times that of the one above.
+
+    What comes before the layers, such as the embeddings, is one more below, and what follows them goes with the top.
+    """
+    stacks = [each for each in module.modules() if isinstance(each, nn.ModuleList)]
+    layers = max(stacks, key=len, default=nn.ModuleList())
+    depths = {parameter: depth for depth, layer in enumerate(layers, 1) for parameter in layer.parameters()}
+    parts: dict[float, list[Tensor]] = {}
+    depth = 0
+    for parameter in module.parameters():
+        depth = depths.get(parameter, depth)
+        parts.setdefault(rate * decay ** (len(layers) - depth), []).append(parameter)
+    return [(parameters, its_rate) for its_rate, parameters in parts.items()]
 
 
 def trained_parameters(optimizer: Optimizer) -> list[Tensor]:
