@@ -11,6 +11,7 @@ from depmask.relations.data.examples import Example, Mention
 from depmask.workflows.study.execution.word_map import CONTEXTS, mean_vectors
 from depmask.workflows.study.report.disagreements import Case, won
 from depmask.workflows.study.report.page import write_report
+from depmask.workflows.study.report.tables import notes
 from tests.workflows.study.toy import HOSTILE, plan_of, pretend_finished, rows_of
 
 
@@ -92,3 +93,19 @@ def test_a_report_replaces_only_what_a_study_wrote(tmp_path, study):
     write_report(plan)
     assert write_report(plan) == (tmp_path / "out/results.md").read_text()
     assert (tmp_path / "out/pictures/gains-of-mine.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("changes", "said", "bias"),
+    [
+        ({}, "Epochs and settings are picked on dev.", ["the epoch."]),
+        ({"keep_epoch": ["best", "last"]}, "some runs keep their last epoch.", ["the epoch."]),
+        ({"keep_epoch": "last", "layer_decay": [0.5, 1]}, "all runs keep their last epoch.", ["the settings."]),
+        ({"keep_epoch": "last"}, "all runs keep their last epoch.", []),
+    ],
+)
+def test_the_notes_say_what_dev_picked(changes, said, bias, tmp_path, study):
+    study["datasets"]["toy"]["score_on"] = "dev"
+    first, *others = notes(plan_of(tmp_path, study | {"finetune": study["finetune"] | changes}))
+    assert first.endswith(said)
+    assert [each.partition("also picked ")[2] for each in others if "too high" in each] == bias

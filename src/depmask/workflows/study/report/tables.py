@@ -25,8 +25,12 @@ class Table:
 
 def notes(plan: Plan) -> list[str]:
     """How to read the scores."""
+    kept = {recipe.finetune.keep_epoch for row in plan.rows for recipe in row.recipes}
+    picked = "Epochs and settings are picked on dev"
+    if "last" in kept:
+        picked = f"Settings are picked on dev, and {'some' if 'best' in kept else 'all'} runs keep their last epoch"
     sentences = [
-        "F1 is the mean and the standard deviation over seeds. Epochs and settings are picked on dev.",
+        f"F1 is the mean and the standard deviation over seeds. {picked}.",
         f"A gain's interval comes from {RESAMPLES:,} paired resamples of the examples, in whole documents, widened by "
         "the spread over seeds. If it holds zero, the gain is inside the noise.",
     ]
@@ -37,7 +41,10 @@ def notes(plan: Plan) -> list[str]:
             "Each seed draws its own training examples, the same for all methods. Dev's labels come on top."
         )
     if any(benchmark.part == "dev" for benchmark in plan.benchmarks.values()):
-        sentences.append("Scores on dev are too high, since dev also picked the epoch.")
+        if "best" in kept:
+            sentences.append("Scores on dev are too high, since dev also picked the epoch.")
+        elif any(len(row.recipes) > 1 for row in plan.rows):
+            sentences.append("Scores on dev are too high, since dev also picked the settings.")
     if any(benchmark.has_documents for benchmark in plan.benchmarks.values()):
         sentences.append(
             "Annotated documents are scored on their given entities; each run's metrics.json has the rest."
