@@ -106,6 +106,6 @@ def test_a_report_replaces_only_what_a_study_wrote(tmp_path, study):
 )
 def test_the_notes_say_what_dev_picked(changes, said, bias, tmp_path, study):
     study["datasets"]["toy"]["score_on"] = "dev"
-    first, *others = notes(plan_of(tmp_path, study | {"finetune": study["finetune"] | changes}))
+    _, first, *others = notes(plan_of(tmp_path, study | {"finetune": study["finetune"] | changes}))
     assert first.endswith(said)
     assert [each.partition("also picked ")[2] for each in others if "too high" in each] == bias
