@@ -1,5 +1,5 @@
 # Path prediction on MiniLM with all of SemEval's labels, for a CPU.
-# Each method's fine-tuning was chosen on rows held out from the training file: layer decay helps only the pretrained encoder.
+# Each method's fine-tuning was chosen on rows held out from the training file.
 format_version: 1
 title: Pretraining MiniLM for all of SemEval
 variables:
