@@ -48,8 +48,8 @@ def test_places_and_means_do_not_count():
             "format=auto dev_fraction=0.1 test_fraction=0.0 split_seed=0 metric=auto allow_unknown_labels=False "
             "random_init=False head=biaffine find_entities=True "
             "mentions=auto graph_layers=2 sentence_context=True syntax_consistency=True "
-            "path_similarity=True consistency_weight=1.0 path_weight=1.0 parser=spacy batch_size=32 warmup=0.1 "
-            "weight_decay=0.01 head_dropout=0.33 precision=auto seed=0 ",
+            "path_similarity=True consistency_weight=1.0 path_weight=1.0 parser=spacy keep_epoch=best batch_size=32 "
+            "layer_decay=1.0 warmup=0.1 weight_decay=0.01 head_dropout=0.33 precision=auto seed=0 ",
         ),
     ],
 )
