@@ -1,4 +1,4 @@
-# Path prediction and dependency masking on MiniLM with few labels, for a CPU.
+# Path prediction and dependency masking on MiniLM with few labels, and with all of SemEval's, for a CPU.
 # The fine-tuning settings were chosen on rows held out from the training files.
 format_version: 1
 title: Pretraining MiniLM for few labels
@@ -14,7 +14,7 @@ pretrain: {freeze_embeddings: true, average_with_start: 0.4, dropout: 0, learnin
 finetune: {epochs: 10, batch_size: 16, learning_rate: 3e-4}
 
 datasets:
-  SemEval:
+  SemEval: &semeval
     train: ${semeval}/TRAIN_FILE.TXT
     test: ${semeval}/TEST_FILE_FULL.TXT
     dev_fraction: 0.025
@@ -31,6 +31,7 @@ datasets:
     dev_fraction: 0.018
     train_examples: 400
     mentions: markers
+  SemEval in full: {<<: *semeval, train_examples: all, epochs: 3, batch_size: 32, learning_rate: 2e-4}
 encoders:
   MiniLM-L6: {encoder: sentence-transformers/all-MiniLM-L6-v2}
 methods:
