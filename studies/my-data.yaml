@@ -21,11 +21,6 @@ methods:
     pretrain:  # pretrain/configs/extraction-small.yaml
       objective: extraction
       min_names: 2
-      freeze_embeddings: true
-      average_with_start: 0.3
-      dropout: 0.0
       steps: 1500
       batch_size: 48
       held_out: 100
-      learning_rate: 3.0e-4
-      head_learning_rate: 2.0e-3

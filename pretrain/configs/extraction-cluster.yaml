@@ -1,13 +1,8 @@
 # The whole extractor on RoBERTa-large, from 10M sentences, in batches that fill eight GPUs. It has not been tuned.
 encoder: FacebookAI/roberta-large
 objective: extraction
-freeze_embeddings: true
-average_with_start: 0.3
-# Less than one pass over the corpus cannot overfit.
-dropout: 0.0
 steps: 10000
 batch_size: 1024
-learning_rate: 5.0e-5
 head_learning_rate: 1.0e-3
 warmup: 0.06
 # A long run may forget what words mean, so compare its stages on your dev set.

@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 from transformers import AutoModel
 
 from depmask.errors import UserError
+from depmask.modeling.encoder import WordEncoder
 from depmask.pretrain.objectives.extraction_targets import COLUMNS, rewritten
 from depmask.relations.data.examples import Example, Mention
 from depmask.relations.data.words import split_words
@@ -225,3 +226,18 @@ def test_damaged_heads_are_not_passed_over(pretrained, tmp_path):
     (damaged / "heads.safetensors").write_bytes(b"cut short")
     with pytest.raises(UserError, match=r"heads\.safetensors: missing, damaged.*--no-pretrained-heads"):
         train_toy(tmp_path, damaged)
+
+
+def test_an_encoder_that_was_copied_without_its_heads_is_taken_only_if_asked(pretrained, tmp_path):
+    alone = shutil.copytree(pretrained / "encoder", tmp_path / "alone")
+    with pytest.raises(UserError, match=r"heads are not beside it.*--no-pretrained-heads"):
+        train_toy(tmp_path, alone)
+    train_toy(tmp_path, alone, pretrained_heads=False, **UNTRAINED)
+    assert not read_card(tmp_path / "model").from_heads
+
+
+def test_what_is_made_of_such_an_encoder_is_not_said_to_lack_heads(train, pretrained, tmp_path):
+    train_toy(tmp_path, pretrained, **UNTRAINED)
+    further = train(tmp_path / "further", encoder=str(pretrained), objective="paths", steps=1)
+    folders = pretrained, further, tmp_path / "model"
+    assert [WordEncoder.load(str(each / "encoder")).has_heads for each in folders] == [True, False, False]

@@ -1,5 +1,6 @@
 """Whole runs on one rank."""
 
+import dataclasses
 import itertools
 import json
 import multiprocessing
@@ -236,6 +237,11 @@ def test_every_stage_clips_the_gradient_to_the_norm(train, tmp_path, zero_stage)
     assert first_gradient_norm(tmp_path) == pytest.approx(0.25, rel=1e-3)
 
 
+def settled(flags, kind, width=768):
+    settings = parse_settings("pretrain", PretrainSettings, ["--shards=a", "--output=b", *flags])
+    return settings.settled(*kind, lambda: width or pytest.fail("the encoder's config was read"))
+
+
 @pytest.mark.parametrize(
     ("kind", "flags", "objective", "share"),
     [
@@ -252,8 +258,57 @@ def test_every_stage_clips_the_gradient_to_the_norm(train, tmp_path, zero_stage)
     ],
 )
 def test_the_default_objective_is_the_best_that_the_corpus_allows(kind, flags, objective, share):
-    settings = parse_settings("pretrain", PretrainSettings, ["--shards=a", "--output=b", *flags]).for_corpus(*kind)
+    settings = settled(flags, kind)
     assert (settings.objective, settings.average_with_start, settings.max_order) == (objective, share, 2)
+
+
+@pytest.mark.parametrize(
+    ("flags", "has_entities", "width", "recipe"),
+    [
+        ([], True, 384, (True, 0, 3e-4, 2e-3)),
+        ([], True, 768, (True, 0, 1e-4, 2e-3)),
+        ([], True, 1024, (True, 0, 5e-5, 2e-3)),
+        ([], False, 384, (True, 0, 3e-4, 2e-3)),
+        (["--objective=extraction"], True, 384, (True, 0, 3e-4, 2e-3)),
+        (["--no-freeze-embeddings", "--dropout=0.1", "--learning-rate=0"], True, None, (False, 0.1, 0, 2e-3)),
+        (["--freeze-embeddings", "false", "--head-learning-rate=0"], False, 384, (False, 0, 3e-4, 0)),
+        # These keep what every release has given them, and need not read the encoder's config.
+        (["--objective=paths"], True, None, (False, None, 5e-5, 1e-3)),
+        (["--objective=dependencies", "--freeze-embeddings"], True, None, (True, None, 5e-5, 1e-3)),
+        (["--random-init"], True, None, (False, None, 5e-5, 1e-3)),
+        (["--random-init", "--objective=extraction"], True, None, (False, None, 5e-5, 1e-3)),
+    ],
+)
+def test_the_recipe_is_the_default_and_flags_override_it(flags, has_entities, width, recipe):
+    run = settled(flags, ("ud", has_entities), width)
+    assert (run.freeze_embeddings, run.dropout, run.learning_rate, run.head_learning_rate) == recipe
+
+
+def test_a_bare_run_trains_by_the_recipe_and_its_stored_settings_name_the_same_run(corpus, tiny_encoder, tmp_path):
+    given = {"shards": corpus, "encoder": str(tiny_encoder), "steps": 2, "log_every": 1, "peak_tflops": 1.0}
+    job.pretrain(PretrainSettings(**given, output=str(tmp_path), warmup=0.0, decay="none"))
+    assert logged(tmp_path, "learning_rate") == [3e-4, 3e-4]
+    start, trained = (load_file(each / "model.safetensors") for each in (tiny_encoder, tmp_path / "encoder"))
+    for name, is_frozen in [("word_embeddings", True), ("position_embeddings", False)]:
+        assert torch.equal(start[f"embeddings.{name}.weight"], trained[f"embeddings.{name}.weight"]) == is_frozen
+    again = job.pretrain(parse_settings("pretrain", PretrainSettings, [f"--config={tmp_path / 'settings.yaml'}"]))
+    assert "seconds" not in again
+
+
+def test_an_encoder_whose_width_cannot_be_read_is_named_before_anything_is_written(corpus, tmp_path):
+    with pytest.raises(UserError, match=r"absent: no config\.json here"):
+        job.pretrain(PretrainSettings(shards=corpus, encoder=str(tmp_path / "absent"), output=str(tmp_path / "run")))
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(("passes", "warns"), [(10, False), (40, True)])
+def test_many_passes_over_a_small_corpus_are_pointed_out(short_run, caplog, passes, warns):
+    settings = PretrainSettings(**short_run | {"output": "unused", "batch_size": 1})
+    reader = job.open_corpus(settings)
+    sentences, ranks = reader.plan.sentences, SimpleNamespace(size=1, device=torch.device("cpu"))
+    engine = SimpleNamespace(ranks=ranks, dtype=torch.float32, zero_stage=0)
+    job._describe(engine, reader, dataclasses.replace(settings, steps=passes * sentences))
+    assert (f"{passes} times, and may learn it by heart; --steps {3 * sentences} would" in caplog.text) == warns
 
 
 def test_a_run_of_the_papers_objective_is_not_taken_for_one_of_the_default(train, tmp_path):

@@ -20,6 +20,7 @@ FREE_DEFAULTS = {
 # Each of these has its upgrade step in CHANGELOG.md.
 CHANGED_DEFAULTS = {"finetune.head", "pretrain.objective"}
 CHANGED_DEFAULTS |= {f"pretrain.{name}" for name in ("average_with_start", "max_order", "scorer", "connection_loss")}
+CHANGED_DEFAULTS |= {f"pretrain.{name}" for name in ("freeze_embeddings", "learning_rate", "head_learning_rate")}
 
 
 @pytest.fixture

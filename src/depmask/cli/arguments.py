@@ -14,7 +14,7 @@ from depmask.runs.settings import REQUIRED, default_of, flag
 
 Settings = TypeVar("Settings")
 
-_METAVARS = {int: "N", float: "X", bool: "true|false", dict: "YAML"}
+_METAVARS = {int: "N", float: "X", dict: "YAML"}
 
 
 def parse_settings(command: str, settings_type: type[Settings], argv: Sequence[str]) -> Settings:
@@ -59,6 +59,8 @@ def _build_parser(command: str, settings_type: Any) -> ArgumentParser:
             options |= {"type": typing.get_args(hint)[0], "nargs": "*"}
         elif hint is bool:
             options = {"action": ActionYesNo(no_prefix="no-")}
+        elif hint == bool | None:
+            options = {"action": ActionYesNo(no_prefix="no-"), "nargs": "?"}
         if field.metadata["positional"]:
             # An absent positional would blank what a config file gave, so the two are kept apart.
             parser.add_argument(field.name.upper(), nargs="*" if is_list else "?", help=text)

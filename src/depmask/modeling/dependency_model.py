@@ -42,6 +42,10 @@ class HeadsConfig(BaseModel):
     vocabularies: dict[str, list[str]] = {}
     """The classes of the other objectives."""
 
+    @property
+    def has_extraction_heads(self) -> bool:
+        return "pair_shapes" in self.vocabularies
+
 
 class DependencyModel(nn.Module):
     """An encoder with a dependency head for each order."""
@@ -90,7 +94,8 @@ class DependencyModel(nn.Module):
             published: weights for the encoder's folder, if they differ. Dependency heads keep those that they fit.
         """
         trained, heads = weights_under("encoder.model.", weights), self.kept_heads(weights)
-        self.encoder.save(folder / ENCODER_FOLDER, weights_under("encoder.model.", published or weights))
+        encoder = weights_under("encoder.model.", published or weights)
+        self.encoder.save(folder / ENCODER_FOLDER, encoder, has_heads=self.config.has_extraction_heads)
         if published and self.dependency_heads:
             heads |= {OWN_ENCODER + name: each.contiguous() for name, each in trained.items()}
         (folder / HEADS_WEIGHTS).write_bytes(save(heads))

@@ -32,6 +32,7 @@ ENCODER_FILES = [
     for name in ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
 ]
 _LENGTH_WITHOUT_POSITION_TABLE = 512
+_HAS_HEADS = "has_extraction_heads"
 
 
 class WordEncoder(nn.Module):
@@ -43,6 +44,8 @@ class WordEncoder(nn.Module):
         self.model = model
         self.hf_tokenizer = hf_tokenizer
         self._published_config = published_config
+        self.has_heads: bool = vars(published_config).pop(_HAS_HEADS, False)
+        """Whether it was saved beside pretrained entity and pair heads. Saving it again does not pass that on."""
         self.fingerprints: dict[str, str] = {}
         """A digest of each config and tokenizer file that it was loaded from, by the file's name."""
         config = model.config
@@ -96,12 +99,13 @@ class WordEncoder(nn.Module):
             logger.info("%s cannot be packed exactly; using length-sorted micro-batches", model.config.model_type)
         return encoder.train()
 
-    def save(self, folder: Path, weights: dict[str, Tensor] | None = None) -> None:
+    def save(self, folder: Path, weights: dict[str, Tensor] | None = None, *, has_heads: bool = False) -> None:
         """Write a folder that `AutoModel` and `AutoTokenizer` load.
 
         Args:
             folder: where to write.
             weights: tensors to save in place of the model's own.
+            has_heads: record that entity and pair heads lie beside it, so that a copy without them can be told.
         """
         # Not save_pretrained, which imports DeepSpeed wherever that is installed.
         tensors = {name: tensor.contiguous() for name, tensor in (weights or self.model.state_dict()).items()}
@@ -110,6 +114,7 @@ class WordEncoder(nn.Module):
         # One run's dropout and precision are no business of the next.
         config = copy.deepcopy(self._published_config)
         config.update({"vocab_size": self.model.config.vocab_size, "architectures": [type(self.model).__name__]})
+        config.update({_HAS_HEADS: True} if has_heads else {})
         config.dtype = torch.float32
         config.save_pretrained(folder)
 

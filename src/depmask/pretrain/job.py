@@ -13,7 +13,7 @@ from tqdm import tqdm
 from depmask.errors import UserError
 from depmask.modeling.dependency_model import HeadsConfig
 from depmask.modeling.devices import describe_device, keep_freed_memory
-from depmask.modeling.encoder import ENCODER_FOLDER, WordEncoder
+from depmask.modeling.encoder import ENCODER_FOLDER, WordEncoder, encoder_width
 from depmask.pretrain.data.loader import Loader
 from depmask.pretrain.data.plan import require_dealable
 from depmask.pretrain.data.reading import CorpusReader, type_names
@@ -32,6 +32,7 @@ logger = logging.getLogger(__name__)
 
 # Sentences of 33 subwords. With fewer, launching the kernels takes longer than running them.
 _FILLS_A_GPU = 128
+_MANY_PASSES, _ENOUGH_PASSES = 10, 3
 
 
 def pretrain(settings: PretrainSettings) -> dict[str, Any] | None:
@@ -53,8 +54,12 @@ def _pretrain(settings: PretrainSettings, ranks: Ranks, claims: contextlib.ExitS
     with ranks.together():
         reader = open_corpus(settings, ranks.size)
         steps = settings.steps or math.ceil(reader.plan.sentences / settings.batch_size)
-        asked = settings.objective
-        settings = settings.for_corpus(reader.manifest.parser.label_scheme, bool(reader.manifest.entity_counts))
+        asked, encoder = settings.objective, settings.encoder
+        settings = settings.settled(
+            reader.manifest.parser.label_scheme,
+            bool(reader.manifest.entity_counts),
+            lambda: encoder_width(encoder, {}) or WordEncoder.load(encoder).hidden_size,  # loading names any fault
+        )
         if ranks.leads and (asked, settings.objective) == ("auto", "paths"):
             logger.warning("this corpus has no entities, so only the encoder learns; for the heads too, parse it again")
         settings = dataclasses.replace(settings, steps=steps, local_rank=None)
@@ -127,7 +132,7 @@ def build_model(
         with reader.naming():
             for name in settings.objectives:
                 vocabularies |= objective_class(name).vocabularies(sample)
-    assert settings.max_order and settings.scorer and settings.connection_loss  # noqa: PT018 (`for_corpus` fills them)
+    assert settings.max_order and settings.scorer and settings.connection_loss  # noqa: PT018 (`settled` fills them)
     config = HeadsConfig(
         types=type_names(reader.manifest, settings.max_order) if "dependencies" in settings.objectives else [],
         scorer=settings.scorer,
@@ -146,6 +151,11 @@ def _describe(engine: Engine, reader: CorpusReader, settings: PretrainSettings) 
         *(f"{sentences:,}", " and ".join(settings.objectives), f"{reader.manifest.sentences - sentences:,}"),
         *(ranks.size, describe_device(ranks.device), str(engine.dtype).removeprefix("torch."), engine.zero_stage),
     )
+    if (passes := (settings.steps or 0) * settings.batch_size / sentences) > _MANY_PASSES:
+        logger.warning(
+            "this run reads the corpus %.0f times, and may learn it by heart; --steps %d would read it %d times",
+            *(passes, math.ceil(_ENOUGH_PASSES * sentences / settings.batch_size), _ENOUGH_PASSES),
+        )
     if ranks.device.type == "cuda" and (size := settings.micro_batch(ranks.size)) < _FILLS_A_GPU:
         logger.warning(
             "%d sentences at a time leave a GPU mostly idle; to fill it, give --batch-size %d or more, "

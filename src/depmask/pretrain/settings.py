@@ -1,7 +1,8 @@
 """The settings of a pretraining run."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from depmask.errors import UserError
 from depmask.pretrain.objectives import OBJECTIVES
@@ -19,9 +20,14 @@ from depmask.runs.settings import (
 )
 
 HELD_OUT_SENTENCES = 2000
-_STARTS_SHARES = {"extraction": 0.3, "paths": 0.4}
 _COMBINED = {"both": ["dependencies", "paths"], "extraction": ["paths", "extraction"]}
 _DEPENDENCY_DEFAULTS = {"max_order": 2, "scorer": "bilinear", "connection_loss": "softmax"}
+# A recipe adapts weights that are worth keeping. It is for extraction, and for the paths that `auto` falls back on.
+_RECIPES = {
+    objective: {"freeze_embeddings": True, "average_with_start": share, "dropout": 0.0, "head_learning_rate": 2e-3}
+    for objective, share in [("extraction", 0.3), ("paths", 0.4)]
+}
+_NO_RECIPE = {"freeze_embeddings": False, "average_with_start": 0.0, "learning_rate": 5e-5, "head_learning_rate": 1e-3}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +56,9 @@ class PretrainSettings:
         0.1, "for paths and extraction, the share of words to hide and name; 3 times that of a path's", Role.RESUMABLE
     )
     min_names: int = setting(0, "for extraction, pass over the sentences with fewer names, at next to no cost")
-    freeze_embeddings: bool = setting(False, "leave the encoder's subword embeddings as they are")
+    freeze_embeddings: bool | None = setting(
+        None, "leave the subword embeddings as they are; unset: on for extraction and auto's paths", first_default=False
+    )
     average_with_start: float | None = setting(
         None,
         "the starting weights' share in the exported encoder; unset: 0.3 for extraction, 0.4 for auto's paths",
@@ -66,15 +74,28 @@ class PretrainSettings:
     connection_loss: Literal["softmax", "sigmoid"] | None = setting(
         None, "for dependencies, order 1's (unset: softmax); orders 2 and 3 use a sigmoid", first_default="softmax"
     )
-    dropout: float | None = setting(None, "all the encoder's dropout rates; by default its own", Role.RESUMABLE)
+    dropout: float | None = setting(
+        None, "all the encoder's dropout rates; unset: 0 for extraction and auto's paths, else its own", Role.RESUMABLE
+    )
 
     steps: int | None = setting(
         None, "optimizer steps; by default one pass over the corpus", Role.RESUMABLE, section="schedule"
     )
     batch_size: int = setting(32, "sentences a step, over all ranks")
     accumulation_steps: int = setting(1, "micro-batches into which each rank cuts its share of a step", Role.INCIDENTAL)
-    learning_rate: float = setting(5e-5, "the encoder's peak learning rate", Role.RESUMABLE)
-    head_learning_rate: float = setting(1e-3, "the heads' peak learning rate", Role.RESUMABLE)
+    learning_rate: float | None = setting(
+        None,
+        "the encoder's peak rate; unset: 5e-5, but for extraction and auto's paths 3e-4 if the encoder is narrower "
+        "than 512, and 1e-4 if narrower than 1024",
+        Role.RESUMABLE,
+        first_default=5e-5,
+    )
+    head_learning_rate: float | None = setting(
+        None,
+        "the heads' peak rate; unset: 2e-3 for extraction and auto's paths, else 1e-3",
+        Role.RESUMABLE,
+        first_default=1e-3,
+    )
     warmup: float = setting(0.1, "the share of the steps over which the learning rate rises", Role.RESUMABLE)
     decay: Literal["linear", "cosine", "none"] = setting(
         "linear", "how the learning rate then falls to zero", Role.RESUMABLE
@@ -143,20 +164,31 @@ class PretrainSettings:
         if self.objective == "auto" and any(getattr(self, name) for name in _DEPENDENCY_DEFAULTS):
             object.__setattr__(self, "objective", "dependencies")
         if self.objective != "auto":
-            share = _STARTS_SHARES["extraction"] if self.objective == "extraction" and not self.random_init else 0.0
-            for name, default in (_DEPENDENCY_DEFAULTS | {"average_with_start": share}).items():
-                if getattr(self, name) is None:
-                    object.__setattr__(self, name, default)
+            recipe = _RECIPES["extraction"] if self.objective == "extraction" and not self.random_init else _NO_RECIPE
+            for name, default in self._unset(_DEPENDENCY_DEFAULTS | recipe).items():
+                object.__setattr__(self, name, default)
 
-    def for_corpus(self, label_scheme: str, has_entities: bool) -> Self:
-        """Settle `--objective auto` for a corpus whose trees have this label scheme."""
-        if self.objective != "auto":
-            return self
-        if label_scheme == "unknown" or self.random_init:
-            return replace(self, objective="dependencies" if label_scheme == "unknown" else "both")
-        objective = "extraction" if has_entities else "paths"
-        share = _STARTS_SHARES[objective] if self.average_with_start is None else self.average_with_start
-        return replace(self, objective=objective, average_with_start=share)
+    def settled(self, label_scheme: str, has_entities: bool, read_width: Callable[[], int]) -> Self:
+        """Fill in the defaults that depend on the corpus and the encoder.
+
+        Args:
+            label_scheme: that of the corpus's trees.
+            has_entities: whether the corpus has any.
+            read_width: gives the size of the encoder's vectors. It may ask a hub, so is called only if needed.
+        """
+        changes: dict[str, Any] = {}
+        if self.objective == "auto":
+            if label_scheme == "unknown" or self.random_init:
+                return replace(self, objective="dependencies" if label_scheme == "unknown" else "both")
+            objective = "extraction" if has_entities else "paths"
+            changes = {"objective": objective, **self._unset(_RECIPES[objective])}
+        if self.learning_rate is None:
+            width = read_width()
+            changes["learning_rate"] = 3e-4 if width < 512 else 1e-4 if width < 1024 else 5e-5
+        return replace(self, **changes)
+
+    def _unset(self, defaults: dict[str, Any]) -> dict[str, Any]:
+        return {name: default for name, default in defaults.items() if getattr(self, name) is None}
 
     def micro_batch(self, world_size: int) -> int:
         return self.batch_size // world_size // self.accumulation_steps

@@ -6,6 +6,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -102,7 +103,7 @@ class Trainer:
             return {}
         self._require_finite_losses(step)
         figures = _loss_figures(dict(zip(names, self._ranks.sum(losses).tolist(), strict=True)))
-        figures |= {"learning_rate": settings.learning_rate * rate_factor} | self._throughput.report()
+        figures |= {"learning_rate": cast(float, settings.learning_rate) * rate_factor} | self._throughput.report()
         figures["epoch"] = step * settings.batch_size / self._loader.reader.plan.sentences
         with self._throughput.paused():
             scores = self._held_out.scores() if evaluates else {}

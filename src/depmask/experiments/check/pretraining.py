@@ -13,7 +13,7 @@ _STEPS = 4
 _TOLERANCES = {"fp32": 1e-3, "bf16": 3e-2}
 # What the docs recommend. It adds frozen weights, two objectives and a pass without gradients. At a higher rate its
 # heads diverge, which magnifies rounding.
-_RECIPE = {"objective": "extraction", "freeze_embeddings": True, "held_out": 4, "head_learning_rate": 1e-3}
+_RECIPE = {"objective": "extraction", "held_out": 4, "head_learning_rate": 1e-3}
 # Every batch holds the same four sentences, once for each rank, so the losses do not depend on the number of ranks.
 _BY_HEART = {"zero_stage": 0, "steps": 8}
 _MOST_LOSS_LEFT = 0.8  # a sound machine leaves 0.54

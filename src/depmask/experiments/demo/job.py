@@ -30,16 +30,7 @@ _LINES, _MIN_SCORE = 240, 50.0
 _SHOWN = 6
 _FACTS_OF_A_RELATION = 2
 # As in pretrain/configs/extraction-small.yaml, which a wheel does not hold. So short a run needs no averaging.
-RECIPE: dict[str, Any] = {
-    "objective": "extraction",
-    "min_names": 2,
-    "freeze_embeddings": True,
-    "dropout": 0.0,
-    "batch_size": 48,
-    "held_out": 100,
-    "learning_rate": 3e-4,
-    "head_learning_rate": 2e-3,
-}
+RECIPE: dict[str, Any] = {"objective": "extraction", "min_names": 2, "batch_size": 48, "held_out": 100}
 
 _NEXT = """
 To browse the facts, measure their precision, and load them as a graph:

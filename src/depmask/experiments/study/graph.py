@@ -35,9 +35,6 @@ class Corpus(NamedTuple):
     label_scheme: str = "ud"
     has_entities: bool = True
 
-    def settled(self, settings: PretrainSettings) -> PretrainSettings:
-        return settings.for_corpus(self.label_scheme, self.has_entities)
-
 
 class TaskGraph:
     """All of a row's candidates run at the first seed. Only the best on dev runs at the other seeds and on curves."""
@@ -119,9 +116,8 @@ class TaskGraph:
 
     def pretraining(self, row: Row, candidate: Candidate, seed: int) -> PretrainTask | None:
         """Return the candidate's pretraining run, if it has one."""
-        if not candidate.pretrain:
+        if not (settings := self._settled_pretraining(candidate)):
             return None
-        settings = self._corpus.settled(candidate.pretrain)
         settings = dataclasses.replace(settings, shards=self._corpus.shards, **self._device)
         overrides = {"shards": self._corpus.key}
         shown = {key: value for key, value in candidate.choices.items() if key.startswith("pretrain.")}
@@ -153,6 +149,10 @@ class TaskGraph:
         words = [] if asked is True else asked
         return self._task(WordMapTask, digest([run.folder.name, words]), name=run.name, parent=run, words=words)
 
+    def _settled_pretraining(self, candidate: Candidate) -> PretrainSettings | None:
+        kind = self._corpus.label_scheme, self._corpus.has_entities
+        return candidate.pretrain and candidate.pretrain.settled(*kind, lambda: self._width(candidate) or 0)
+
     def _shaping(self, row: Row, candidate: Candidate) -> ShapeTask | None:
         encoder = candidate.finetune.encoder
         if not candidate.shape or not encoder:
@@ -169,7 +169,7 @@ class TaskGraph:
     ) -> tuple[FinetuneSettings, dict[str, Any]]:
         """Return settings and overrides whose key is not that of a result which an older default gave."""
         # `mentions: auto` once meant pooling for every encoder.
-        if pretrain := candidate.pretrain and self._corpus.settled(candidate.pretrain):
+        if pretrain := self._settled_pretraining(candidate):
             pools = "paths" in pretrain.objectives or pretrain.random_init
         else:
             pools = self._pools_well(str(settings.encoder))

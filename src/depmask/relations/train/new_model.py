@@ -57,6 +57,11 @@ def new_model(settings: FinetuneSettings, dataset: Dataset, device: torch.device
         encoder = WordEncoder.load(name, random_init=settings.random_init, dropout=settings.dropout)
         if folder := settings.heads_folder:
             heads = PretrainedHeads(folder, encoder)
+        elif encoder.has_heads and settings.pretrained_heads and not settings.random_init:
+            raise UserError(
+                f"{name}: its pretrained heads are not beside it; give the whole output of `depmask pretrain`, with "
+                "heads.json and heads.safetensors, or take the encoder alone with --no-pretrained-heads"
+            )
         vectors = EncoderVectors(encoder, frozen=settings.frozen, dtype=dtype)
     card = _card(settings, dataset)
     card.language = vectors.encoder.language if isinstance(vectors, EncoderVectors) else None

@@ -186,7 +186,7 @@ def pools_well(encoder: str) -> bool:
 def heads_folder(encoder: str) -> str | None:
     """Return the pretraining output that this encoder is or lies in, if that has an entity head and a pair head."""
     config = _heads_config(encoder)
-    return _output_of(encoder) if config and "pair_shapes" in config.vocabularies else None
+    return _output_of(encoder) if config and config.has_extraction_heads else None
 
 
 def _output_of(encoder: str) -> str:
