@@ -106,7 +106,7 @@ def test_a_corpus_that_cannot_teach_it_is_refused_or_under_auto_named(train, cor
         train(tmp_path / "paths", objective="paths", min_names=1)
     manifest = shutil.copytree(corpus, tmp_path / "older") / "_manifest.json"
     manifest.write_text(json.dumps({k: v for k, v in json.loads(manifest.read_text()).items() if k != "entity_counts"}))
-    with pytest.raises(UserError, match=r"has no entities.*parse its text again"):
+    with pytest.raises(UserError, match=r"has no entities.*parse its text again.*--objective auto --min-names 0"):
         train(tmp_path / "run", objective="extraction", shards=str(manifest.parent))
     train(tmp_path / "auto", steps=1, max_order=None, shards=str(manifest.parent))
     assert "no entities, so only the encoder learns" in caplog.text
@@ -173,9 +173,13 @@ def test_a_random_relation_head_is_not_trained_and_calibrated_as_a_pretrained_on
     assert not read_card(tmp_path / "model").from_heads
 
 
-@pytest.mark.parametrize(("inside", "name"), [(".", "encoder"), (".", "encoder/encoder/"), ("encoder", "encoder")])
-def test_the_heads_are_found_though_the_output_is_named_encoder(pretrained, tmp_path, monkeypatch, inside, name):
+@pytest.mark.parametrize(
+    ("inside", "name"),
+    [(".", "encoder"), (".", "encoder/encoder/"), ("encoder", "encoder"), ("encoder/encoder", "."), (".", "link")],
+)
+def test_the_heads_are_found_however_the_encoder_is_named(pretrained, tmp_path, monkeypatch, inside, name):
     output = shutil.copytree(pretrained, tmp_path / "encoder")
+    (tmp_path / "link").symlink_to(output / "encoder")
     monkeypatch.chdir(tmp_path / inside)
     assert output.samefile(heads_folder(name))
 
@@ -234,6 +238,13 @@ def test_an_encoder_that_was_copied_without_its_heads_is_taken_only_if_asked(pre
         train_toy(tmp_path, alone)
     train_toy(tmp_path, alone, pretrained_heads=False, **UNTRAINED)
     assert not read_card(tmp_path / "model").from_heads
+
+
+def test_a_further_run_says_that_such_a_copy_lacks_its_heads(pretrained, corpus, tmp_path, caplog):
+    model_and_batches(corpus, pretrained / "encoder", objective="extraction")
+    assert "not beside it" not in caplog.text
+    model_and_batches(corpus, shutil.copytree(pretrained / "encoder", tmp_path / "alone"), objective="extraction")
+    assert "not beside it, so new ones start at random" in caplog.text
 
 
 def test_what_is_made_of_such_an_encoder_is_not_said_to_lack_heads(train, pretrained, tmp_path):

@@ -89,7 +89,7 @@ def test_other_encoders_run_under_cudas_autocast(on, architecture, flash_calls, 
 @pytest.mark.parametrize("objective", ["dependencies", "extraction"])
 @pytest.mark.parametrize(("dtype", "flash_calls"), [(torch.bfloat16, LAYERS), (torch.float32, 0)])
 def test_the_backward_pass_stays_on_the_device(on, dtype, flash_calls, objective):
-    model, batch = on(META, objective=objective)
+    model, batch = on(META, objective=objective, freeze_embeddings=False)
     model.to(META, dtype).encoder.checkpoint_activations()
     with meta_gpu() as calls:
         mean_losses(model, batch).sum().backward()

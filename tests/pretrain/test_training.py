@@ -1,6 +1,5 @@
 """Whole runs on one rank."""
 
-import dataclasses
 import itertools
 import json
 import multiprocessing
@@ -22,6 +21,7 @@ from depmask.modeling.training import learning_rate_factor
 from depmask.pretrain import job
 from depmask.pretrain.settings import PretrainSettings
 from depmask.pretrain.zero.engine import Engine, build_config
+from depmask.shards.manifest import read_manifest
 from depmask.syntax.trees import Tree
 from tests.gpu_stand_ins import pretend_gpus
 from tests.pretrain.toy import first_gradient_norm, flags_of, logged, mean_losses, model_and_batches, write_corpus
@@ -301,14 +301,17 @@ def test_an_encoder_whose_width_cannot_be_read_is_named_before_anything_is_writt
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize(("passes", "warns"), [(10, False), (40, True)])
-def test_many_passes_over_a_small_corpus_are_pointed_out(short_run, caplog, passes, warns):
-    settings = PretrainSettings(**short_run | {"output": "unused", "batch_size": 1})
-    reader = job.open_corpus(settings)
-    sentences, ranks = reader.plan.sentences, SimpleNamespace(size=1, device=torch.device("cpu"))
-    engine = SimpleNamespace(ranks=ranks, dtype=torch.float32, zero_stage=0)
-    job._describe(engine, reader, dataclasses.replace(settings, steps=passes * sentences))
-    assert (f"{passes} times, and may learn it by heart; --steps {3 * sentences} would" in caplog.text) == warns
+@pytest.mark.parametrize(("steps", "random_init", "warns"), [(10, False, False), (11, False, True), (11, True, False)])
+def test_many_passes_over_a_small_corpus_are_pointed_out_at_the_start(
+    train, tmp_path, caplog, steps, random_init, warns
+):
+    small = write_corpus(tmp_path / "small", shards=1, documents=2)
+    whole = {"shards": small, "batch_size": read_manifest(small).sentences, "held_out": 0, "random_init": random_init}
+    train(tmp_path / "run", steps=steps, **whole)
+    assert (f"{steps} times, and may learn it by heart; --steps 3 would read it 3 times" in caplog.text) == warns
+    caplog.clear()
+    train(tmp_path / "run", steps=12, **whole)
+    assert "by heart" not in caplog.text
 
 
 def test_a_run_of_the_papers_objective_is_not_taken_for_one_of_the_default(train, tmp_path):

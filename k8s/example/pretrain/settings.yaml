@@ -4,6 +4,7 @@ encoder: google-bert/bert-base-cased
 steps: 21875
 batch_size: 1024
 learning_rate: 6.0e-5
+head_learning_rate: 1.0e-3
 warmup: 0.06
 dropout: 0.0
 loader_workers: 2

@@ -42,7 +42,7 @@ def _build_parser(command: str, settings_type: Any) -> ArgumentParser:
     """Return a parser with a flag for each setting, and an upper-case argument for each positional one."""
     # jsonargparse's own formatter would show Python's types.
     parser = ArgumentParser(formatter_class=argparse.HelpFormatter, exit_on_error=False, allow_abbrev=False)
-    config_help = "a YAML file of these settings; flags override it, and --print_config prints those in force"
+    config_help = "a YAML file of these settings; flags override it, and --print_config prints the result"
     parser.add_argument("--config", action="config", metavar="FILE", help=config_help)
     parser._option_string_actions["--print_config"].help = argparse.SUPPRESS  # its metavar holds a backspace
     hints, needed = typing.get_type_hints(settings_type), []

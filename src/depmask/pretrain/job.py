@@ -87,6 +87,8 @@ def _pretrain(settings: PretrainSettings, ranks: Ranks, claims: contextlib.ExitS
     engine = Engine(model, settings, ranks)
     loader = Loader(reader, model.batcher, range(start_step, steps), ranks.rank, ranks.size)
     _describe(engine, reader, settings)
+    if not start_step and not settings.random_init:
+        _warn_of_many_passes(steps, reader.plan.sentences / settings.batch_size)
     if settings.estimate:
         return estimate(settings, engine, loader, began)
 
@@ -144,6 +146,14 @@ def build_model(
     return PretrainingModel(encoder, config, settings.objectives)
 
 
+def _warn_of_many_passes(steps: int, steps_a_pass: float) -> None:
+    if steps > _MANY_PASSES * steps_a_pass:
+        logger.warning(
+            "this run reads the corpus %.0f times, and may learn it by heart; --steps %d would read it %d times",
+            *(steps / steps_a_pass, math.ceil(_ENOUGH_PASSES * steps_a_pass), _ENOUGH_PASSES),
+        )
+
+
 def _describe(engine: Engine, reader: CorpusReader, settings: PretrainSettings) -> None:
     ranks, sentences = engine.ranks, reader.plan.sentences
     logger.info(
@@ -151,11 +161,6 @@ def _describe(engine: Engine, reader: CorpusReader, settings: PretrainSettings) 
         *(f"{sentences:,}", " and ".join(settings.objectives), f"{reader.manifest.sentences - sentences:,}"),
         *(ranks.size, describe_device(ranks.device), str(engine.dtype).removeprefix("torch."), engine.zero_stage),
     )
-    if (passes := (settings.steps or 0) * settings.batch_size / sentences) > _MANY_PASSES:
-        logger.warning(
-            "this run reads the corpus %.0f times, and may learn it by heart; --steps %d would read it %d times",
-            *(passes, math.ceil(_ENOUGH_PASSES * sentences / settings.batch_size), _ENOUGH_PASSES),
-        )
     if ranks.device.type == "cuda" and (size := settings.micro_batch(ranks.size)) < _FILLS_A_GPU:
         logger.warning(
             "%d sentences at a time leave a GPU mostly idle; to fill it, give --batch-size %d or more, "

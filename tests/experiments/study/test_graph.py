@@ -129,6 +129,16 @@ def test_a_small_encoders_default_rate_does_not_reuse_results_of_the_older_defau
     assert kinds(small - base) == {"finetune": 4}
 
 
+def test_pretrainings_default_rate_follows_the_encoders_width_and_is_never_guessed(tmp_path, study, monkeypatch):
+    study |= {"pretrain": {}, "methods": {"one": {"pretrain": {}}}}
+    for width, rate in [(384, 3e-4), (1024, 5e-5)]:
+        monkeypatch.setattr("depmask.modeling.encoder.encoder_width", lambda *_, width=width: width)
+        assert graph_of(tmp_path, study).pending()[0].settings.learning_rate == rate
+    monkeypatch.setattr("depmask.modeling.encoder.encoder_width", lambda *_: None)
+    with pytest.raises(UserError, match="cannot read this encoder's config"):
+        graph_of(tmp_path, study)
+
+
 def test_results_of_the_first_defaults_are_not_taken_for_todays(tmp_path, study):
     def cell(**method):
         return graph_of(tmp_path, study | {"methods": {"one": method}, "seeds": [0]}).pending()[-1]

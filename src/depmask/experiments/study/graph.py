@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
 from depmask import storage
+from depmask.errors import UserError
 from depmask.experiments.study.spec import DATA_SETTINGS, Benchmark, Candidate, Row, Study
 from depmask.experiments.study.tasks import (
     FinetuneTask,
@@ -150,8 +151,16 @@ class TaskGraph:
         return self._task(WordMapTask, digest([run.folder.name, words]), name=run.name, parent=run, words=words)
 
     def _settled_pretraining(self, candidate: Candidate) -> PretrainSettings | None:
-        kind = self._corpus.label_scheme, self._corpus.has_entities
-        return candidate.pretrain and candidate.pretrain.settled(*kind, lambda: self._width(candidate) or 0)
+        def read_width() -> int:
+            if width := self._width(candidate):
+                return width
+            raise UserError(
+                f"{candidate.finetune.encoder}: cannot read this encoder's config, whose width sets pretraining's "
+                "rate; check its name and the network, or give `learning_rate` under `pretrain`"
+            )
+
+        corpus = self._corpus
+        return candidate.pretrain and candidate.pretrain.settled(corpus.label_scheme, corpus.has_entities, read_width)
 
     def _shaping(self, row: Row, candidate: Candidate) -> ShapeTask | None:
         encoder = candidate.finetune.encoder

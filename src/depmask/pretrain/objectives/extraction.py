@@ -63,6 +63,8 @@ class Extraction(Objective):
         if not run["random_init"] and (earlier := heads_folder(run["encoder"])):
             heads = PretrainedHeads(earlier, model.encoder)
             heads.go_on(self.entity_head, self.pair_head, vocabularies["pair_shapes"])
+        elif model.encoder.has_heads and not run["random_init"]:
+            logger.warning("%s: its pretrained heads are not beside it, so new ones start at random", run["encoder"])
 
     @classmethod
     def vocabularies(cls, sample: Sample) -> Vocabularies:
@@ -70,7 +72,7 @@ class Extraction(Objective):
             raise UserError(
                 "this corpus has no entities, which --objective extraction learns from: it was parsed by an earlier "
                 "release, with --no-entities or a model that finds none, or from CoNLL-U; parse its text again, or "
-                "give --objective paths --min-names 0"
+                "give --objective auto --min-names 0 to train the encoder alone, on paths"
             )
         min_names, labels = sample.run["min_names"], sorted({*sample.manifest.label_counts, WORD_PART})
         rows = rewritten(sample.read(COLUMNS), min_names)

@@ -55,7 +55,7 @@ class FinetuneSettings:
         Role.FILE,
     )
     random_init: bool = setting(False, "take the encoder's shape and tokenizer, with random weights")
-    freeze_encoder: bool | None = setting(None, "true or false: train only the head; by default true for CEON-LSTM")
+    freeze_encoder: bool | None = setting(None, "train only the head; by default true for CEON-LSTM")
     vectors: str | None = setting(None, "in place of an encoder: a word2vec or GloVe file, or a spaCy model", Role.FILE)
     head: str = setting(
         "auto",
@@ -190,7 +190,7 @@ def heads_folder(encoder: str) -> str | None:
 
 
 def _output_of(encoder: str) -> str:
-    name = encoder.rstrip("/")
+    name = Path(encoder).resolve().as_posix() if Path(encoder).is_dir() else encoder.rstrip("/")
     is_inside = name.rpartition("/")[2] == "encoder" and not storage.exists(storage.join(name, "heads.json"))
     return (name.removesuffix("encoder") or ".") if is_inside else name
 
